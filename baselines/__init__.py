@@ -1,0 +1,1 @@
+"""The methods that R3 is compared with."""

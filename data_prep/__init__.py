@@ -1,0 +1,1 @@
+"""The Amazon 2018 categories, prepared by the paper's protocol."""

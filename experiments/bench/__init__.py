@@ -1,0 +1,1 @@
+"""Benchmarks: each feature beside its baseline, in one run."""

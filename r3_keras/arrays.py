@@ -1,0 +1,56 @@
+"""Array types, and the operations on grouped rows that NumPy lacks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Arrays = dict[str, Array]
+
+
+def slices(length: int, size: int) -> Iterator[slice]:
+    """Cuts `range(length)` into consecutive pieces of at most `size`."""
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def starts_of(lengths: Array) -> Array:
+    """Where each run begins, when runs of these lengths lie end to end."""
+    return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Joins `arange(start, start + length)` of every pair."""
+    shifts = np.repeat(starts - starts_of(lengths), lengths)
+    shifts += np.arange(len(shifts))
+    return shifts
+
+
+def group_means(rows: Array, values: Array, size: int, damping: float = 0.0) -> Array:
+    """Sum / (count + damping) of the values in each of `size` groups; 0 for an empty one."""
+    counts = np.bincount(rows, minlength=size) + damping
+    return np.bincount(rows, values, size) / np.where(counts > 0, counts, 1)
+
+
+def ends_of_runs(values: Array) -> Array:
+    """Marks the last element of each run of equal values."""
+    return np.append(values[1:] != values[:-1], True)[: len(values)]
+
+
+def mix(values: Array) -> Array:
+    """Scrambles 64-bit integers (SplitMix64's finaliser), alike on every machine and release."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def prefixed(prefix: str, named: Arrays) -> Arrays:
+    """Puts `prefix` before every name, so that several sets of arrays share one file."""
+    return {f"{prefix}.{name}": array for name, array in named.items()}
+
+
+def under(prefix: str, named: Arrays) -> Arrays:
+    """Undoes `prefixed`."""
+    start = prefix + "."
+    return {name.removeprefix(start): a for name, a in named.items() if name.startswith(start)}

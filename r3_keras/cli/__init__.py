@@ -1,0 +1,1 @@
+"""The `r3` command: each module parses, calls the API and prints."""

@@ -1,0 +1,1 @@
+"""Data types, splits and the generated sample."""

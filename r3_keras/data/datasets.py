@@ -1,0 +1,182 @@
+"""The central types. Held-out rows are `Ratings`, which cannot carry text."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+from typing import TYPE_CHECKING, Protocol, Self
+
+import numpy as np
+
+from r3_keras import arrays
+from r3_keras.arrays import Array
+from r3_keras.data import ids
+
+if TYPE_CHECKING:
+    from r3_keras.data import texts as texts_module
+
+SIDES = ("user", "item")
+DAY = 86_400
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ratings:
+    """Who rated what, and how. `user_rows` and `item_rows` point into the two indexes."""
+
+    users: ids.IdIndex
+    items: ids.IdIndex
+    user_rows: Array
+    item_rows: Array
+    ratings: Array
+
+    def __len__(self) -> int:
+        return len(self.ratings)
+
+    @property
+    def user_ids(self) -> Array:
+        """Each row's user ID, as UTF-8 bytes."""
+        return self.users.encoded[self.user_rows]
+
+    @property
+    def item_ids(self) -> Array:
+        """Each row's item ID, as UTF-8 bytes."""
+        return self.items.encoded[self.item_rows]
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The lowest and highest rating."""
+        return float(self.ratings.min()), float(self.ratings.max())
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        """The mean and spread by which ratings are standardised for a fit."""
+        return float(self.ratings.mean()), float(self.ratings.std()) or 1.0
+
+    def standardised(self, moments: tuple[float, float] | None = None) -> Array:
+        """The ratings, less their mean, over their spread."""
+        mean, spread = moments or self.moments
+        return ((self.ratings - mean) / spread).astype(np.float32)
+
+    def side(self, side: str) -> tuple[Array, int]:
+        """The rows of the "user" or "item" side, and the size of its index."""
+        if side == "user":
+            return self.user_rows, len(self.users)
+        return self.item_rows, len(self.items)
+
+    def counts(self, side: str) -> Array:
+        """How many ratings each user, or each item, has."""
+        rows, size = self.side(side)
+        return np.bincount(rows, minlength=size)
+
+    def pair_keys(self) -> Array:
+        """One integer for each distinct user-item pair."""
+        return self.user_rows.astype(np.int64) * len(self.items) + self.item_rows
+
+    def pair_hashes(self) -> Array:
+        """A hash of each row's two IDs, which settles ties whatever the order of the rows."""
+        users, items = self.users.hashes(), self.items.hashes()
+        return arrays.mix(users[self.user_rows] + np.uint64(3) * items[self.item_rows])
+
+    def take(self, rows: Array) -> Self:
+        """A selection, by mask or position, with the same indexes."""
+        changes = {}
+        for field in dataclasses.fields(self)[2:]:
+            column = getattr(self, field.name)
+            if column is not None:
+                is_array = isinstance(column, np.ndarray)
+                changes[field.name] = column[rows] if is_array else column.take(rows)
+        return dataclasses.replace(self, **changes)
+
+    def compact(self) -> Self:
+        """The same rows, with unused IDs left out of the indexes."""
+        users, items = self.counts("user") > 0, self.counts("item") > 0
+        return dataclasses.replace(
+            self,
+            users=ids.IdIndex(self.users.encoded[users]),
+            items=ids.IdIndex(self.items.encoded[items]),
+            user_rows=(np.cumsum(users, dtype=np.int32) - 1)[self.user_rows],
+            item_rows=(np.cumsum(items, dtype=np.int32) - 1)[self.item_rows],
+        )
+
+    def reindex(self, users: ids.IdIndex, items: ids.IdIndex) -> Self:
+        """The same rows, pointing into other indexes. An ID that those lack is `ids.UNKNOWN`."""
+        return dataclasses.replace(
+            self,
+            users=users,
+            items=items,
+            user_rows=users.rows(self.users.encoded)[self.user_rows],
+            item_rows=items.rows(self.items.encoded)[self.item_rows],
+        )
+
+    def _content(self) -> list[Array]:
+        return [self.pair_hashes(), self.ratings]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of every value in every row."""
+        digest = hashlib.sha256()
+        for column in self._content():
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()[:16]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reviews(Ratings):
+    """Ratings with a time in Unix seconds (NaN where there is none) and, optionally, text."""
+
+    times: Array
+    texts: texts_module.Texts | None = None
+
+    @property
+    def text_hashes(self) -> Array:
+        """Equal for equal texts, and 0 for a row with none."""
+        return self.texts.hashes if self.texts else np.zeros(len(self), np.uint64)
+
+    @property
+    def sort_times(self) -> Array:
+        """Times for ordering, in which a row with no time comes before all others."""
+        return np.where(np.isnan(self.times), -np.inf, self.times)
+
+    def held_out(self, rows: Array) -> Ratings:
+        """A selection with its text and times dropped."""
+        columns = (self.user_rows[rows], self.item_rows[rows], self.ratings[rows])
+        return Ratings(self.users, self.items, *columns).compact()
+
+    def _content(self) -> list[Array]:
+        return [*super()._content(), self.sort_times, self.text_hashes]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainingData:
+    """All that a method may see. `train` is sorted by user and time, and has no unused ID."""
+
+    train: Reviews
+    validation: Ratings
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of both parts."""
+        return self.train.fingerprint + self.validation.fingerprint
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """Training data, and the test ratings that only evaluation reads."""
+
+    data: TrainingData
+    test: Ratings
+
+
+class Predictor(Protocol):
+    """A fitted model."""
+
+    def predict(self, user_ids: ids.Ids, item_ids: ids.Ids, /) -> Array:
+        """One finite rating for each pair, in order."""
+
+
+class Method(Protocol):
+    """Frozen hyperparameters that can be fitted."""
+
+    def fit(self, data: TrainingData, *, seed: int) -> Predictor:
+        """Returns a new model; the method itself does not change."""

@@ -1,0 +1,119 @@
+"""Review text, kept on disk in Arrow batches so that a corpus never has to fit in memory."""
+
+from __future__ import annotations
+
+import dataclasses
+import pathlib
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from r3_keras import arrays
+from r3_keras.arrays import Array
+
+_SCHEMA = pa.schema([("text", pa.string())])
+_BATCH_ROWS = 16_384
+
+
+def hashes_of(text: pa.Array) -> Array:
+    """A hash of each string, for finding copies; 0 where there is no text."""
+    with duckdb.cursor() as connection:
+        query = "CASE WHEN text <> '' THEN hash(text) | 1::UBIGINT ELSE 0::UBIGINT END AS hash"
+        return connection.from_arrow(pa.table({"text": text})).select(query).fetchnumpy()["hash"]
+
+
+class Store:
+    """An Arrow file of strings, appended to and then read. With no path it has no name on disk."""
+
+    def __init__(self, path: pathlib.Path | None = None, mode: str = "w+b") -> None:
+        self._file: Any = path.open(mode) if path else tempfile.TemporaryFile()  # noqa: SIM115
+        self._writer = pa.ipc.new_file(self._file, _SCHEMA) if "w" in mode else None
+        self._lock = threading.Lock()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_writer"):
+            self._writer = None
+            self._file.close()
+
+    def append(self, text: pa.Array) -> None:
+        """Adds strings at the end."""
+        assert self._writer is not None
+        for part in arrays.slices(len(text), _BATCH_ROWS):
+            self._writer.write_batch(pa.record_batch([text[part]], schema=_SCHEMA))
+
+    def finish(self) -> None:
+        """Ends the writing."""
+        if self._writer is not None:
+            self._writer.close()
+            self._file.flush()
+            self._writer = None
+
+    def __iter__(self) -> Iterator[pa.Array]:
+        with self._lock:
+            self.finish()
+            reader = pa.ipc.open_file(self._file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        for number in range(reader.num_record_batches):
+            with self._lock:
+                batch = reader.get_batch(number)
+            yield batch.column(0)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Texts:
+    """One text for each review: a selection of a store's rows, in any order.
+
+    Attributes:
+        store: The strings.
+        rows: Each review's row in the store.
+        hashes: Each review's `hashes_of`.
+    """
+
+    store: Store
+    rows: Array
+    hashes: Array
+
+    @classmethod
+    def of(cls, batches: Iterable[pa.Array]) -> Texts:
+        """Stores batches of strings."""
+        store, parts = Store(), []
+        for batch in batches:
+            store.append(batch)
+            parts.append(hashes_of(batch))
+        hashes = np.concatenate(parts)
+        return cls(store, np.arange(len(hashes)), hashes)
+
+    def take(self, rows: Array) -> Texts:
+        """A selection, by mask or position. No text is copied."""
+        return Texts(self.store, self.rows[rows], self.hashes[rows])
+
+    def batches(self) -> Iterator[tuple[Array, pa.Array]]:
+        """Yields (positions, their strings), in the order in which they are stored."""
+        order = np.argsort(self.rows)
+        wanted, start = self.rows[order], 0
+        for batch in self.store:
+            low, high = np.searchsorted(wanted, [start, start + len(batch)])
+            if high > low:
+                yield order[low:high], batch.take(wanted[low:high] - start).fill_null("")
+            start += len(batch)
+
+    def strings(self) -> list[str]:
+        """Every text, in order. For small selections."""
+        strings = np.empty(len(self.rows), object)
+        for positions, batch in self.batches():
+            strings[positions] = batch.to_pylist()
+        return strings.tolist()
+
+    def write(self, path: pathlib.Path) -> Array:
+        """Writes the selected texts alone to a new store, and returns each one's row in it."""
+        store, rows, start = Store(path), np.empty_like(self.rows), 0
+        for positions, batch in self.batches():
+            store.append(batch)
+            rows[positions] = np.arange(start, start + len(batch))
+            start += len(batch)
+        store.finish()
+        return rows

@@ -1,0 +1,30 @@
+"""Ordered, bounded work on threads, for library calls that release the interpreter lock."""
+
+import collections
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def imap(
+    function: Callable[[Task], Result], tasks: Iterable[Task], *, threads: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, with at most one task more than there are threads under way."""
+    threads = threads or min(cores(), 8)
+    pending: collections.deque[futures.Future[Result]] = collections.deque()
+    with futures.ThreadPoolExecutor(threads) as pool:
+        for task in tasks:
+            pending.append(pool.submit(function, task))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""Review files and DataFrames to checked tables."""

@@ -1,0 +1,151 @@
+"""CSV and its relatives, through DuckDB's reader."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from r3_keras import errors
+from r3_keras.reading import columns, options, streams
+
+HEAD_ROWS = 50
+_MAX_COLUMNS = 500
+_SPARE_COLUMNS = 1
+
+
+def _whole_lines(text: Iterable[bytes], reading: options.Reading) -> Iterator[bytes]:
+    """Refuses an overlong line at once, before the rest of the file is copied."""
+    for block in text:
+        start = 0
+        while start + streams.MAX_LINE_BYTES < len(block):
+            start = block.rfind(b"\n", start, start + streams.MAX_LINE_BYTES + 1) + 1
+            if not start:
+                raise streams.too_long(reading, "a line")
+        yield block
+
+
+class _File:
+    """A UTF-8 file, its separator and its way of quoting."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: str) -> None:
+        self.connection = connection
+        self._source = "'{}', max_line_size={}".format(
+            path.replace("'", "''"), streams.MAX_LINE_BYTES + 1
+        )
+        sniffed = connection.sql(
+            f"SELECT Delimiter FROM sniff_csv({self._source}, all_varchar=true, quote='\"', "
+            "escape='\"', comment='', ignore_errors=true, sample_size=2048)"
+        ).fetchall()
+        self.separator, self.quote = sniffed[0][0], '"'
+
+    def scan(self, width: int, settings: str = "ignore_errors=true") -> str:
+        """SQL for every row as `width` strings, c0 onwards. A short row is padded with nulls."""
+        names = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
+        return (
+            f"read_csv({self._source}, auto_detect=false, header=false, columns={{{names}}}, "
+            f"delim='{self.separator}', quote='{self.quote}', escape='{self.quote}', "
+            f"new_line='\\n', null_padding=true, parallel=false, buffer_size=20000000, {settings})"
+        )
+
+    def head(self) -> list[list[str]]:
+        """The first rows, without their trailing empty cells."""
+        query = f"FROM {self.scan(_MAX_COLUMNS)} LIMIT {HEAD_ROWS}"
+        return [trimmed(row) for row in self.connection.execute(query).fetchall()]
+
+    def drop_quoting_if_unused(self, width: int) -> None:
+        """Reads quotes as plain characters where every line is a whole row without them.
+
+        Amazon's TSV files quote nothing, and a review there may open a quote and never close it.
+        """
+        self.quote = ""
+        rows = self.scan(width + 1, "strict_mode=false, nullstr=chr(1)")
+        ragged = f"c{width - 1} IS NULL OR c{width} IS NOT NULL"
+        if self.connection.execute(f"SELECT 1 FROM {rows} WHERE {ragged} LIMIT 1").fetchall():
+            self.quote = '"'
+
+    def unquoted(self, cells: pa.Array) -> pa.Array:
+        """The cells, less the quotes that `drop_quoting_if_unused` left around them."""
+        if self.quote:
+            return cells
+        inner = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+        return pc.if_else(pc.match_substring_regex(cells, r'^"([^"]|"")*"$'), inner, cells)
+
+
+def trimmed(row: Iterable[Any]) -> list[str]:
+    """A row's cells as bare text, without the empty ones at its end."""
+    cells = ["" if cell is None else str(cell).strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def choose_from_head(head: list[list[str]], reading: options.Reading) -> tuple[int, int, dict]:
+    """The number of rows before the data, the table's width, and the position of each role."""
+    skip, names = columns.header_of(head, reading)
+    chosen = columns.choose(names, reading)
+    body = [row + [""] * len(names) for row in head[skip:]]
+    sample = [pa.array([row[at] for row in body], pa.string()) for at in range(len(names))]
+    columns.note_unused(names, sample, reading)
+    return skip, len(names), chosen
+
+
+def batches(text: Iterable[bytes], reading: options.Reading) -> Iterator[options.Batch]:
+    """Yields the cells of a delimited file. Rows count from 1 at the top, blank lines aside."""
+    with streams.on_disk(_whole_lines(text, reading)) as path, duckdb.connect() as connection:
+        try:
+            yield from _batches(_File(connection, path), reading)
+        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+            raise reading.error(f"not readable as CSV: {str(error).splitlines()[0]}") from error
+
+
+def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
+    skip, width, chosen = choose_from_head(file.head(), reading)
+    if file.separator == "\t":
+        file.drop_quoting_if_unused(width)
+    wanted = ", ".join(f"c{at} AS {role}_" for role, at in chosen.items())
+    rows = file.scan(width + _SPARE_COLUMNS, "store_rejects=true")
+    query = f"SELECT {wanted}, trim(c{width}) <> '' AS spills, c{width} AS spill FROM {rows}"
+    start = 1
+    for batch in file.connection.execute(query).to_arrow_reader(65_536):
+        numbers = np.arange(start, start + len(batch))
+        start += len(batch)
+        spills = batch["spills"].fill_null(False).to_numpy(zero_copy_only=False) & (numbers > skip)
+        _reject_spills(batch["spill"], spills, numbers, width, reading)
+        keep = ~spills & (numbers > skip)
+        batch = batch if keep.all() else batch.filter(keep)
+        cells = {role: file.unquoted(batch[f"{role}_"]) for role in chosen}
+        yield options.Batch(cells, numbers[keep])
+    _check_rejects(file, width, reading)
+
+
+def _reject_spills(
+    spill: pa.Array, bad: np.ndarray, numbers: np.ndarray, width: int, reading: options.Reading
+) -> None:
+    reading.reject(
+        bad,
+        numbers,
+        "too many cells",
+        lambda at: f"{errors.quote(spill[at])} lies beyond the {width} columns; quote any cell "
+        "that holds the separator.",
+    )
+
+
+def _check_rejects(file: _File, width: int, reading: options.Reading) -> None:
+    rejects = file.connection.execute(
+        "SELECT line, bool_and(error_type = 'TOO MANY COLUMNS'), any_value(csv_line) "
+        "FROM reject_errors GROUP BY line ORDER BY line"
+    ).fetchall()
+    for line, is_wide, content in rejects:
+        if not is_wide:  # An open quote may swallow any number of rows, so it cannot be skipped.
+            shown = errors.quote(re.sub(r"^\s+", "", content))
+            raise reading.error(
+                f"row {line}, {shown}, has a quote that is not closed; close it, and double any "
+                "quote inside a quoted cell."
+            )
+    lines = np.array([line for line, _, _ in rejects])
+    spill = pa.array([content.strip() for _, _, content in rejects], pa.string())
+    _reject_spills(spill, np.ones(len(lines), bool), lines, width, reading)

@@ -1,0 +1,45 @@
+"""What a file holds and how it was read, before anyone trains on it."""
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from r3_keras.data import repeats, splits
+from r3_keras.reading import options, reader, sources
+
+
+def inspect(source: sources.Source, **settings: Any) -> dict[str, Any]:
+    """Describes a source in JSON values. Counts are taken before repeats are merged."""
+    reviews, readings = reader.read_with_account(source, options.Options(**settings))
+    times = reviews.times[~np.isnan(reviews.times)]
+    merged = splits.for_training(reviews)
+    last = splits.last_ratings(merged)
+    tied = (np.diff(repeats.days(merged), prepend=0) == 0) & ~np.isnan(merged.times)
+    return {
+        "columns": {role: name for r in readings for role, name in r.columns.items()},
+        "unused_columns": sorted({name for r in readings for name in r.unused}),
+        "rows": len(reviews),
+        "skipped_rows": dict(sum((r.skipped for r in readings), collections.Counter())),
+        "users": len(reviews.users),
+        "items": len(reviews.items),
+        "mean_rating": float(f"{reviews.ratings.mean():.12g}"),
+        "rows_with_text": int(np.count_nonzero(reviews.text_hashes)),
+        "first_time": int(times.min() // 1) if len(times) else None,
+        "last_time": int(times.max() // 1) if len(times) else None,
+        "histogram": _histogram(reviews.ratings),
+        "density": len(merged) / (len(reviews.users) * len(reviews.items)),
+        "leaks": {
+            "repeated_pairs": len(reviews) - len(merged),
+            "copies_under_other_items": int((~repeats.one_of_copies(merged)).sum()),
+            "users_with_a_same_day_tie": int((last & tied).sum()),
+        },
+    }
+
+
+def _histogram(ratings: np.ndarray) -> dict[str, int]:
+    values, counts = np.unique(ratings, return_counts=True)
+    if len(values) <= 20:
+        return {f"{value:g}": int(count) for value, count in zip(values, counts, strict=True)}
+    counts, edges = np.histogram(ratings, 10)
+    return {f"{edges[at]:g} to {edges[at + 1]:g}": int(count) for at, count in enumerate(counts)}

@@ -1,0 +1,140 @@
+"""JSON Lines and JSON arrays, parsed by DuckDB a block at a time."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from r3_keras import errors, parallel
+from r3_keras.arrays import Array
+from r3_keras.reading import columns, options, streams
+
+MAX_DEPTH = 100
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+Records = tuple[pa.Array, Array]  # JSON texts, and their numbers in the file.
+
+
+def _check_depth(text: bytes, reading: options.Reading, where: str, depth: int = 0) -> int:
+    """Refuses deep nesting, and returns the depth at the end of `text`."""
+    codes = np.frombuffer(_STRING.sub(b"", text), np.uint8) | 0x20  # [ becomes {, and ] }.
+    brackets = codes[(codes == ord("{")) | (codes == ord("}"))]
+    depths = depth + np.cumsum(np.where(brackets == ord("{"), 1, -1))
+    if depths.max(initial=0) > MAX_DEPTH:
+        raise reading.error(f"{where} nests deeper than the limit of {MAX_DEPTH}; flatten it.")
+    return int(depths[-1]) if len(depths) else depth
+
+
+def _lines(text: Iterable[bytes], reading: options.Reading) -> Iterator[Records]:
+    first = 1
+    for block in text:
+        codes = np.frombuffer(block, np.uint8)
+        ends = np.flatnonzero(codes == ord("\n")) + 1
+        offsets = np.unique(np.concatenate([[0], ends, [len(block)]])).astype(np.int32)
+        lengths = np.diff(offsets)
+        if lengths.max(initial=0) > streams.MAX_LINE_BYTES:
+            raise streams.too_long(reading, f"line {first + lengths.argmax()}")
+        openers = np.flatnonzero((codes | 0x20) == ord("{"))
+        for at in np.flatnonzero(np.diff(np.searchsorted(openers, offsets)) > MAX_DEPTH):
+            _check_depth(block[offsets[at] : offsets[at + 1]], reading, f"line {first + at}")
+        lines = pa.StringArray.from_buffers(len(lengths), *map(pa.py_buffer, (offsets, block)))
+        numbers = np.arange(first, first + len(lines))
+        first += len(lines)
+        blank = pc.ascii_is_space(lines).to_numpy(zero_copy_only=False)
+        yield (lines.filter(~blank), numbers[~blank]) if blank.any() else (lines, numbers)
+
+
+def _elements(text: Iterable[bytes], reading: options.Reading) -> Iterator[Records]:
+    with streams.on_disk(text) as path, duckdb.connect() as connection:
+        query = "FROM read_json_objects(?, format='array', maximum_object_size=?)"
+        first = 1
+        try:
+            result = connection.execute(query, [path, streams.MAX_LINE_BYTES])
+            for batch in result.to_arrow_reader(16_384):
+                records = batch.column(0).cast(pa.string())
+                openers = pc.count_substring_regex(records, r"[\[{]").to_numpy()
+                for at in np.flatnonzero(openers > MAX_DEPTH):
+                    _check_depth(records[at].as_py().encode(), reading, f"record {first + at}")
+                yield records, np.arange(first, first + len(records))
+                first += len(records)
+        except (duckdb.InvalidInputException, OSError) as error:
+            reason = str(error).splitlines()[0].replace(f' in file "{path}"', "")
+            raise reading.error(f"not a valid JSON array ({reason}); save it again.") from error
+
+
+def _select(records: pa.Array, query: str) -> pa.Table:
+    with duckdb.cursor() as connection:
+        relation = connection.from_arrow(pa.table({"record": records}))
+        return relation.query("records", query).to_arrow_table()
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _extract(records: pa.Array, names: dict[str, str]) -> pa.Table:
+    """A string column for each role, and `broken` for a record that is not a JSON object."""
+    shape = {name: "JSON" if role in ("user", "item") else "VARCHAR" for role, name in names.items()}
+    cells = []
+    for role, name in names.items():
+        value = f"struct_extract(parsed, {_literal(name)})"
+        if role in ("user", "item"):  # The number 42.0 is the ID 42; the string "42.0" is not.
+            value = (
+                f"""CASE WHEN starts_with({value}, '"') THEN {value} ->> '$' """
+                f"ELSE regexp_replace({value} ->> '$', '\\.0$', '') END"
+            )
+        cells.append(f"{value} AS {role}_")
+    parsed = f"SELECT TRY(from_json(record, {_literal(json.dumps(shape))})) AS parsed FROM records"
+    return _select(records, f"SELECT {', '.join(cells)}, parsed IS NULL AS broken FROM ({parsed})")
+
+
+def _with_columns(
+    blocks: Iterable[Records], reading: options.Reading
+) -> Iterator[tuple[Records, dict[str, str]]]:
+    """Adds the key for each role. Keys are sought until every role has one: text may start late."""
+    names: list[str] = []
+    for records, numbers in blocks:
+        if len(records) and len(reading.columns) < len(reading.roles):
+            query = "SELECT DISTINCT unnest(TRY(json_keys(record))) AS key FROM records"
+            found = sorted({*names, *_select(records, query)["key"].to_pylist()})
+            if not found:
+                raise reading.error(
+                    f"{reading.unit} {numbers[0]}, {errors.quote(records[0])}, is not a JSON "
+                    "object; give one object a line, or one array of objects."
+                )
+            if found != names:
+                names = found
+                columns.choose(names, reading)
+                pointers = [n.replace("~", "~0").replace("/", "~1") for n in names]
+                cells = ", ".join(f"TRY(record ->> {_literal('/' + p)})" for p in pointers)
+                sample = _select(records[:50], f"SELECT {cells} FROM records")
+                columns.note_unused(names, sample.columns, reading)
+        if len(records):
+            yield (records, numbers), dict(reading.columns)
+
+
+def batches(
+    text: Iterable[bytes], reading: options.Reading, *, is_array: bool
+) -> Iterator[options.Batch]:
+    """Yields the cells of a file of JSON objects."""
+    reading.unit = "record" if is_array else "line"
+    blocks = _with_columns((_elements if is_array else _lines)(text, reading), reading)
+    parsed = parallel.imap(lambda task: (*task, _extract(task[0][0], task[1])), blocks)
+    for (records, numbers), names, table in parsed:
+        broken = table["broken"].to_numpy()
+        _reject_broken(records, broken, numbers, reading)
+        table = table.filter(~broken) if broken.any() else table
+        cells = {role: table[f"{role}_"].combine_chunks() for role in names}
+        yield options.Batch(cells, numbers[~broken])
+
+
+def _reject_broken(records: pa.Array, bad: Array, numbers: Array, reading: options.Reading) -> None:
+    reading.reject(
+        bad,
+        numbers,
+        "broken JSON",
+        lambda at: f"{errors.quote(records[at].as_py().strip())} is not a whole JSON object.",
+    )

@@ -1,0 +1,205 @@
+"""The one reader behind every command: any source to checked `Reviews`."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from absl import logging
+
+from r3_keras import errors
+from r3_keras.arrays import Array
+from r3_keras.data import datasets, ids, texts
+from r3_keras.reading import cells, options, sources, times
+
+_ID_RULE = (
+    f"is not a usable ID: it must be text of at most {ids.MAX_BYTES:,} bytes with no NUL, or a "
+    "whole number that its type holds exactly."
+)
+
+
+def _reject(
+    batch: options.Batch, role: str, bad: Array, rule: str, reading: options.Reading
+) -> Array:
+    def detail(at: int) -> str:
+        value, column = batch.cells[role][at], reading.columns[role]
+        return f"{errors.quote(value)} in column {errors.quote(column)} {rule}"
+
+    reading.reject(bad, batch.numbers, f"bad {role}", detail)
+    return ~bad
+
+
+def _checked(part: Any, reading: options.Reading) -> Iterator[dict[str, Any]]:
+    """Yields the usable rows' values by role, with their numbers. The others are counted."""
+    for batch in sources.batches(part, reading):
+        try:
+            if len(batch.numbers):
+                yield _check(batch, reading)
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
+            kinds = ", ".join(f"{reading.columns[r]}: {c.type}" for r, c in batch.cells.items())
+            raise reading.error(
+                f"a column holds neither text nor numbers ({kinds}); choose another."
+            ) from error
+
+
+def _check(batch: options.Batch, reading: options.Reading) -> dict[str, Any]:
+    values: dict[str, Any] = {"number": batch.numbers}
+    keep, unusable = np.ones(len(batch.numbers), bool), {}
+    for role in datasets.SIDES:
+        values[role], unusable[role] = cells.identifiers(batch.cells[role])
+        keep &= pc.binary_length(values[role]).to_numpy() > 0
+    reading.skip(~keep, "no user or item")
+    if "rating" in batch.cells:
+        values["rating"] = cells.numbers(batch.cells["rating"])
+        reading.skip(keep & np.isnan(values["rating"]), "no rating")
+        keep &= ~np.isnan(values["rating"])
+        rule = "is not a rating: write a plain number, such as 4 or 4.5."
+        keep &= _reject(batch, "rating", keep & np.isinf(values["rating"]), rule, reading)
+    for role in datasets.SIDES:
+        keep &= _reject(batch, role, keep & unusable[role], _ID_RULE, reading)
+    if "time" in batch.cells:
+        both = times.readings(batch.cells["time"])
+        order = {"day-first": [0, 0], "month-first": [1, 1]}.get(reading.options.date_order or "")
+        values["time"] = both[order or [0, 1]].T
+        rule = "is not a time: write Unix seconds or a date such as 2024-01-31."
+        keep &= _reject(batch, "time", keep & np.isinf(values["time"]).all(axis=1), rule, reading)
+        if (differ := keep & (both[0] != both[1]) & ~np.isnan(both[0])).any():
+            at = int(differ.argmax())
+            reading.first_unclear_date = reading.first_unclear_date or (
+                f"{errors.quote(batch.cells['time'][at])} in {reading.unit} {batch.numbers[at]}"
+            )
+    if "text" in batch.cells:
+        values["text"] = cells.strings(batch.cells["text"])
+    if keep.all():
+        return values
+    return {k: v[keep] if isinstance(v, np.ndarray) else v.filter(keep) for k, v in values.items()}
+
+
+def _settle_times(both: Array, reading: options.Reading) -> Array:
+    """Picks day first or month first, whichever reads every date in the file."""
+    works = ~np.isinf(both).any(axis=0)
+    if not works.any() or (works.all() and not np.array_equal(*both.T, equal_nan=True)):
+        problem = "could be either" if works.any() else "are partly one and partly the other of"
+        raise reading.error(
+            f"the dates in column {errors.quote(reading.columns['time'])}, such as "
+            f"{reading.first_unclear_date}, {problem} day first or month first; pass "
+            "--date-order day-first or --date-order month-first."
+        )
+    return times.undo_serials(both[:, works.argmax()])
+
+
+def _on_scale(
+    ratings: Array, numbers: Sequence[Array], readings: Sequence[options.Reading]
+) -> Array:
+    """Marks the ratings on the given scale or, with none given, not far from all the others."""
+    if scale := readings[0].options.scale:
+        low, high = scale
+        off, remedy = (ratings < low) | (ratings > high), ""
+    else:
+        off, low, high = cells.off_scale(ratings)
+        remedy = " If it is right, give the range with --scale LOW HIGH."
+    start = 0
+    for rows, reading in zip(numbers, readings, strict=True):
+        if (part := off[start : start + len(rows)]).any():
+            detail = (
+                f"{ratings[start + part.argmax()]:g} in column "
+                f"{errors.quote(reading.columns['rating'])} is off the scale of {low:g} to "
+                f"{high:g}.{remedy}"
+            )
+            reading.reject(part, rows, "off the scale", lambda _, detail=detail: detail)  # type: ignore[misc]
+        start += len(rows)
+    return ~off
+
+
+def _index(parts: list[pa.Array]) -> tuple[ids.IdIndex, Array]:
+    """The distinct IDs, sorted so that row order does not matter, and each row's place."""
+    chunks = pa.chunked_array(parts).dictionary_encode().chunks
+    distinct = chunks[-1].dictionary
+    order = pc.sort_indices(distinct).to_numpy()
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order))
+    rows = np.concatenate([places[chunk.indices.to_numpy()] for chunk in chunks])
+    return ids.IdIndex(cells.encoded(distinct.take(order))), rows
+
+
+def _announce(reading: options.Reading) -> None:
+    if reading.skipped:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in reading.skipped.items())
+        logging.warning("%s: skipped %s row(s) (%s).", reading.name, reading.skipped.total(), reasons)
+    for name, role in reading.unused.items():
+        if role not in reading.columns:
+            logging.warning(
+                "%s: column %s looks like the %s and was not used; to use it, pass --%s-column.",
+                *(reading.name, errors.quote(name), role, role),
+            )
+
+
+def read_with_account(
+    source: sources.Source, settings: options.Options, roles: Sequence[str] = options.ROLES
+) -> tuple[datasets.Reviews, list[options.Reading]]:
+    """Like `read`, and also tells how each file was read."""
+    store, readings = texts.Store(), []
+    users, items, ratings, hashes, stamps, numbers = [], [], [], [], [], []
+    for name, part in sources.parts(source):
+        reading = options.Reading(name, settings, roles)
+        both, rows = [np.empty((0, 2))], [np.empty(0, np.int64)]
+        for values in _checked(part, reading):
+            count = len(values["number"])
+            users.append(values["user"])
+            items.append(values["item"])
+            ratings.append(values["rating"])
+            rows.append(values["number"])
+            both.append(values["time"] if "time" in values else np.full((count, 2), np.nan))
+            text = values.get("text")
+            store.append(pa.nulls(count, pa.string()) if text is None else text)
+            hashes.append(np.zeros(count, np.uint64) if text is None else texts.hashes_of(text))
+        stamps.append(_settle_times(np.concatenate(both), reading))
+        numbers.append(np.concatenate(rows))
+        readings.append(reading)
+    if not sum(map(len, numbers)):
+        reasons = "".join(f" ({why}: {n:,})" for why, n in readings[0].skipped.items())
+        raise readings[0].error(f"no row has a user, an item and a rating{reasons}; check the file.")
+    (user_index, user_rows), (item_index, item_rows) = _index(users), _index(items)
+    text_hashes = np.concatenate(hashes)
+    reviews = datasets.Reviews(
+        *(user_index, item_index, user_rows, item_rows, np.concatenate(ratings)),
+        times=np.concatenate(stamps),
+        texts=texts.Texts(store, np.arange(len(user_rows)), text_hashes),
+    )
+    if not text_hashes.any():
+        reviews = dataclasses.replace(reviews, texts=None)
+    on_scale = _on_scale(reviews.ratings, numbers, readings)
+    for reading in readings:
+        _announce(reading)
+    if not on_scale.any():
+        raise readings[0].error("no rating is on the scale; check the scale.")
+    return (reviews if on_scale.all() else reviews.take(on_scale).compact()), readings
+
+
+def read(source: sources.Source, **settings: Any) -> datasets.Reviews:
+    """Reads reviews in file order, with repeats kept. Skipped rows are counted in a warning.
+
+    Args:
+        source: A file, a folder of parts, a list of those, a DataFrame or an Arrow table.
+            `Reviews` pass through.
+        **settings: Fields of `Options`.
+
+    Raises:
+        InputError: The source cannot be read without a guess or a loss.
+    """
+    if isinstance(source, datasets.Reviews):
+        return source
+    return read_with_account(source, options.Options(**settings))[0]
+
+
+def stream_ids(
+    source: sources.Source, settings: options.Options
+) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """Yields batches of (user IDs, item IDs) in file order, in bounded memory."""
+    for name, part in sources.parts(source):
+        reading = options.Reading(name, settings, datasets.SIDES)
+        for values in _checked(part, reading):
+            yield values["user"], values["item"]
+        _announce(reading)

@@ -1,0 +1,1 @@
+"""Prediction, recommendation and the model folder, in NumPy alone."""

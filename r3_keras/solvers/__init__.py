@@ -1,0 +1,1 @@
+"""Exact solves of the factor model, and what feeds them."""

@@ -1,0 +1,1 @@
+"""Tokens, word vectors and review vectors."""

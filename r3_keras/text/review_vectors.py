@@ -1,0 +1,82 @@
+"""A short vector for each review: whitened SVD components of its TF-IDF."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from r3_keras import arrays, parallel
+from r3_keras.arrays import Array
+from r3_keras.text import tokens as tokens_module
+
+_SAMPLE_ROWS = 60_000
+_MAX_WORDS = 20_000
+_LEAST_REVIEWS = 3
+
+
+def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
+    """[reviews, words] counts of the tokens laid end to end in `ids`, for IDs below `words`."""
+    rows = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
+    kept = (ids > tokens_module.UNKNOWN) & (ids < words)
+    kind = np.uint32 if len(lengths) <= 2**16 else np.uint64
+    cells = np.sort(rows[kept].astype(kind) << kind(16) | ids[kept])
+    ends = np.flatnonzero(arrays.ends_of_runs(cells))
+    cells, counts = cells[ends], np.diff(ends, prepend=-1).astype(np.float32)
+    bounds = np.searchsorted(cells >> kind(16), np.arange(len(lengths) + 1)).astype(np.int32)
+    return sparse.csr_array((counts, (cells & kind(0xFFFF)).astype(np.int32), bounds), (len(lengths), words))
+
+
+def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> sparse.csr_array:
+    """[reviews, words] of (1 + log count) × idf, each row scaled to length 1."""
+    matrix = word_counts(*tokens.gather(rows), len(idf))
+    matrix.data = (1 + np.log(matrix.data)) * idf[matrix.indices]
+    norms = np.sqrt(matrix.power(2) @ np.ones(len(idf), np.float32))
+    matrix.data /= np.repeat(np.maximum(norms, 1e-9), np.diff(matrix.indptr))
+    return matrix
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encoder:
+    """A review's vector is its `tfidf` times `loadings` [words, width]."""
+
+    idf: Array
+    loadings: Array
+
+    @classmethod
+    def fit(cls, tokens: tokens_module.Tokens, width: int) -> "Encoder":
+        """Finds up to `width` components, by randomised SVD of a bounded sample of the reviews."""
+        rng = np.random.default_rng(0)
+        rows = rng.permutation(np.flatnonzero(tokens.lengths))[:_SAMPLE_ROWS]
+        words = min(len(tokens.vocabulary), _MAX_WORDS)
+        reviews = np.bincount(word_counts(*tokens.gather(rows), words).indices, minlength=words)
+        idf = (1 + np.log((1 + len(rows)) / (1 + reviews))) * (reviews >= _LEAST_REVIEWS)
+        idf = idf.astype(np.float32)
+        if not idf.any():
+            return cls(idf, np.zeros((words, 0), np.float32))
+        parts = [tfidf(tokens, rows[part], idf) for part in arrays.slices(len(rows), 8192)]
+        mean = sum(part.sum(axis=0) for part in parts) / np.float32(len(rows))
+
+        def covariance_times(basis: Array) -> Array:
+            products = parallel.imap(lambda part: part.T @ (part @ basis), parts)
+            return sum(products) / np.float32(len(rows)) - np.outer(mean, mean @ basis)
+
+        basis = rng.standard_normal((words, min(width + 16, words)), np.float32)
+        for _ in range(4):
+            basis = np.ascontiguousarray(np.linalg.qr(covariance_times(basis))[0])
+        variances, rotation = np.linalg.eigh(basis.T @ covariance_times(basis))
+        best = np.argsort(-variances)[:width]
+        best = best[variances[best] > 1e-6]
+        return cls(idf, basis @ rotation[:, best] / np.sqrt(variances[best]))
+
+    def batches(self, tokens: tokens_module.Tokens) -> Iterator[tuple[slice, Array]]:
+        """Yields (rows, their vectors)."""
+        parts = arrays.slices(len(tokens.lengths), 8192)
+        return parallel.imap(lambda rows: (rows, tfidf(tokens, rows, self.idf) @ self.loadings), parts)
+
+    def encode(self, tokens: tokens_module.Tokens, dtype: type = np.float32) -> Array:
+        """[reviews, width]; zero for a review with no known word."""
+        vectors: Array = np.empty((len(tokens.lengths), self.loadings.shape[1]), dtype)
+        for rows, batch in self.batches(tokens):
+            vectors[rows] = batch
+        return vectors

@@ -1,0 +1,125 @@
+"""Word vectors for a vocabulary: Google News, trained on the spot, or from a file."""
+
+import dataclasses
+import os
+import pathlib
+
+import numpy as np
+from absl import logging
+
+from r3_keras import download, errors, files, keys
+from r3_keras.arrays import Array
+from r3_keras.text import tokens as tokens_module
+
+WIDTH = 300
+SAMPLE_TOKENS = 3_000_000
+GOOGLE_NEWS_URL = (
+    "https://github.com/RaRe-Technologies/gensim-data/releases/download/"
+    "word2vec-google-news-300/word2vec-google-news-300.gz"
+)
+GOOGLE_NEWS_MD5 = "a5e5354d40acb95f9ec66d5977d140ef"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class WordVectors:
+    """[vocabulary, width] vectors, zero for padding and for unknown words, and their origin."""
+
+    table: Array
+    name: str
+
+
+def check_source(source: str) -> None:
+    """Refuses a source that does not exist, before any long work starts."""
+    if source not in ("train", "google-news") and not pathlib.Path(source).is_file():
+        raise errors.InputError(
+            f"vectors must be google-news, train or a word2vec file; got {errors.quote(source)}."
+        )
+
+
+def load(source: str, tokens: tokens_module.Tokens) -> WordVectors:
+    """The vectors of `tokens.vocabulary` from "google-news", "train" or a word2vec file."""
+    if source == "train":
+        table, name = _train(tokens), "word2vec trained on the training text"
+    elif source == "google-news":
+        table, name = _google_news(tokens.vocabulary), "Google News word2vec"
+    else:
+        path = pathlib.Path(source)
+        table, name = _cut(path, tokens.vocabulary), f"{path.name} ({files.digest(path)[:12]})"
+    covered = table.any(axis=1)
+    coverage = covered[tokens.ids[:: len(tokens.ids) // 1_000_000 + 1]].mean()
+    logging.info("Word vectors: %s, covering %.1f%% of the tokens.", name, 100 * coverage)
+    if not covered.any():
+        if source != "train":
+            raise errors.InputError(f"{source} has none of the reviews' words; use other vectors.")
+        return WordVectors(table, name)
+    # Unspecified in the paper: one common factor gives the vectors a mean length of 1, so that a
+    # learning rate suits vectors of any origin.
+    return WordVectors(table / np.linalg.norm(table[covered], axis=1).mean(), name)
+
+
+def _train(tokens: tokens_module.Tokens) -> Array:
+    from gensim import models
+
+    order = np.random.default_rng(0).permutation(len(tokens.lengths))
+    sample = order[: np.searchsorted(np.cumsum(tokens.lengths[order]), SAMPLE_TOKENS) + 1]
+    ids, lengths = tokens.gather(sample)
+    words = np.array(tokens.vocabulary, object)
+    sentences = [
+        words[review[review != tokens_module.UNKNOWN]].tolist()
+        for review in np.split(ids, np.cumsum(lengths)[:-1])
+    ]
+    table = np.zeros((len(words), WIDTH), np.float32)
+    if any(sentences):
+        # One worker and a fixed seed: gensim is not repeatable with more.
+        trained = models.Word2Vec(sentences, vector_size=WIDTH, min_count=1, workers=1, seed=0).wv
+        rows = [row for row, word in enumerate(words) if word in trained]
+        table[rows] = trained[words[rows].tolist()]
+        # After brief training all vectors share one direction, which carries no meaning.
+        table[rows] -= table[rows].mean(axis=0)
+    return table
+
+
+def _check_google_news(path: pathlib.Path) -> None:
+    if (found := files.digest(path, "md5")) != GOOGLE_NEWS_MD5:
+        raise errors.InputError(
+            f"{path.name} has md5 {found}, not {GOOGLE_NEWS_MD5}; delete it from {path.parent} "
+            "and fetch it again."
+        )
+
+
+def _google_news(vocabulary: list[str]) -> Array:
+    folder = files.cache() / "vectors"
+    cut = folder / f"google-news-{keys.of(vocabulary)}.npy"
+    if not cut.exists():
+        whole = folder / "word2vec-google-news-300.gz"
+        url = os.environ.get("R3_GOOGLE_NEWS_URL", GOOGLE_NEWS_URL)
+        download.fetch(url, whole, check=_check_google_news)
+        _check_google_news(whole)
+        with files.atomic(cut) as partial:
+            np.save(partial, _cut(whole, vocabulary))
+    return np.load(cut)
+
+
+def _cut(path: pathlib.Path, vocabulary: list[str]) -> Array:
+    """Reads a word2vec text or binary file. A word missing in lower case is sought in capitals."""
+    from gensim import models, utils
+
+    try:
+        with utils.open(str(path.resolve()), "rb") as file:
+            width = int(file.readline(100).split()[1])
+            fields = file.readline(100 * width).split()
+        binary = len(fields) != width + 1 or not b"".join(fields[1:]).isascii()
+        vectors = models.KeyedVectors.load_word2vec_format(
+            str(path.resolve()), binary=binary, unicode_errors="replace"
+        )
+    except (ValueError, IndexError, EOFError, OSError) as error:
+        raise errors.InputError(
+            f"{path} is not a whole word2vec text or binary file ({errors.quote(error)}); its "
+            "first line must give the number of words and their width."
+        ) from error
+    table = np.zeros((len(vocabulary), width), np.float32)
+    for row, word in enumerate(vocabulary):
+        spellings = [s for s in (word, word.capitalize(), word.upper()) if s in vectors]
+        if spellings and row >= len(tokens_module.RESERVED):
+            table[row] = vectors[spellings[0]]
+    return table

@@ -1,0 +1,44 @@
+"""Packaging for R3. Exact, tested versions are in constraints.txt."""
+
+import pathlib
+
+import setuptools
+
+setuptools.setup(
+    name="r3-keras",
+    version="0.1.0",
+    description="Review-regularised rating prediction: trains on text, serves from IDs alone.",
+    long_description=pathlib.Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=setuptools.find_packages(
+        include=["r3_keras*", "baselines*", "experiments*", "data_prep*"]
+    ),
+    package_data={"r3_keras": ["py.typed"], "baselines.published": ["*.c", "*.py2"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "charset-normalizer>=3.4",
+        "duckdb>=2.0",
+        "filelock>=3.16",
+        "gensim>=4.4",
+        "importlib_resources",  # tensorflow-datasets needs it and does not declare it.
+        "isal>=1.7",
+        "keras>=3.15",
+        "matplotlib>=3.9",
+        "numpy>=2.1",
+        "pandas>=2.2",
+        "pyarrow>=20",
+        "python-calamine>=0.4",
+        "scipy>=1.14",
+        "tensorflow>=2.21",
+        "tensorflow-datasets>=4.9.9",
+    ],
+    extras_require={
+        "gpu": ["tensorflow[and-cuda]>=2.21"],
+        "peers": ["implicit", "myfm", "scikit-surprise", "setuptools<80"],
+        "dev": ["import-linter", "mypy", "openpyxl", "pytest", "pytest-xdist", "ruff"],
+    },
+    entry_points={
+        "console_scripts": ["r3=r3_keras.cli.main:main", "r3-paper=experiments.cli:main"]
+    },
+)
