@@ -19,7 +19,6 @@ setuptools.setup(
         "absl-py>=2.1",
         "charset-normalizer>=3.4",
         "duckdb>=2.0",
-        "filelock>=3.16",
         "gensim>=4.4",
         "importlib_resources",  # tensorflow-datasets needs it and does not declare it.
         "isal>=1.7",

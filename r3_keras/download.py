@@ -6,10 +6,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 
-import filelock
 from absl import logging
 
-from r3_keras import errors
+from r3_keras import errors, files
 
 
 def fetch(url: str, target: pathlib.Path, *, check: Callable[[pathlib.Path], None]) -> None:
@@ -24,10 +23,9 @@ def fetch(url: str, target: pathlib.Path, *, check: Callable[[pathlib.Path], Non
         return
     import tensorflow_datasets as tfds
 
-    target.parent.mkdir(parents=True, exist_ok=True)
     with (
-        filelock.FileLock(target.with_name(f".{target.name}.lock")),
-        tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch,
+        files.locked(target.parent),
+        tempfile.TemporaryDirectory(dir=target.parent, prefix=files.PARTIAL) as scratch,
     ):
         if target.exists():  # Another run held the lock, and fetched it.
             return

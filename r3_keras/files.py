@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from r3_keras import errors
 
 Path = str | os.PathLike[str]
+PARTIAL = ".partial-"
 
 
 def cache() -> pathlib.Path:
@@ -26,7 +27,7 @@ def atomic(target: Path) -> Iterator[pathlib.Path]:
     """
     final = pathlib.Path(target).resolve()
     final.parent.mkdir(parents=True, exist_ok=True)
-    partial = final.with_name(f".partial-{secrets.token_hex(6)}-{final.name}")
+    partial = final.with_name(f"{PARTIAL}{secrets.token_hex(6)}-{final.name}")
     try:
         yield partial
         for path in [partial, *partial.rglob("*")]:
@@ -38,6 +39,20 @@ def atomic(target: Path) -> Iterator[pathlib.Path]:
         if partial.is_dir():
             shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(folder: pathlib.Path) -> Iterator[None]:
+    """Waits until no other process holds `folder`, and holds it. A killed process lets go."""
+    import fcntl
+
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -20,6 +20,11 @@ SIDES = ("user", "item")
 DAY = 86_400
 
 
+def other(side: str) -> str:
+    """The side that is not `side`."""
+    return SIDES[1 - SIDES.index(side)]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ratings:
     """Who rated what, and how. `user_rows` and `item_rows` point into the two indexes."""

@@ -21,8 +21,9 @@ _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "
 
 
 def _long_tail(rng: np.random.Generator, size: int, count: int, head: float) -> Array:
-    """Draws below `size`, with probability about 1 / (value + head)."""
-    values = head * ((size / head + 1) ** rng.random(count, np.float32) - 1)
+    """Draws below `size` with probability about (value + head)^-1.2, much as real words fall."""
+    top = (size / head + 1) ** -0.2
+    values = head * ((1 - (1 - top) * rng.random(count, np.float32)) ** -5 - 1)
     return np.minimum(values.astype(np.int32), size - 1)
 
 
@@ -90,7 +91,7 @@ class Sample:
     def _text(self, rng: np.random.Generator, facts: Array, words: pa.Array, cues: int) -> pa.Array:
         location = np.log(self.mean_length) - self.length_spread**2 / 2
         lengths = np.round(rng.lognormal(location, self.length_spread, len(facts))).astype(np.int32)
-        tokens = cues + _long_tail(rng, self.words, int(lengths.sum()), 1.0)
+        tokens = cues + _long_tail(rng, self.words, int(lengths.sum()), 3.0)
         telling = np.flatnonzero(rng.random(len(tokens), np.float32) < self.signal)
         kind = rng.integers(0, len(_CUES), len(telling))
         fact = facts[np.repeat(np.arange(len(facts)), lengths)[telling], kind]

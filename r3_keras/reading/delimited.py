@@ -110,7 +110,7 @@ def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
     rows = file.scan(width + _SPARE_COLUMNS, "store_rejects=true")
     query = f"SELECT {wanted}, trim(c{width}) <> '' AS spills, c{width} AS spill FROM {rows}"
     start = 1
-    for batch in file.connection.execute(query).to_arrow_reader(65_536):
+    for batch in file.connection.sql(query).to_arrow_reader(65_536):
         numbers = np.arange(start, start + len(batch))
         start += len(batch)
         spills = batch["spills"].fill_null(False).to_numpy(zero_copy_only=False) & (numbers > skip)

@@ -52,7 +52,7 @@ def _elements(text: Iterable[bytes], reading: options.Reading) -> Iterator[Recor
         query = "FROM read_json_objects(?, format='array', maximum_object_size=?)"
         first = 1
         try:
-            result = connection.execute(query, [path, streams.MAX_LINE_BYTES])
+            result = connection.sql(query, params=[path, streams.MAX_LINE_BYTES])
             for batch in result.to_arrow_reader(16_384):
                 records = batch.column(0).cast(pa.string())
                 openers = pc.count_substring_regex(records, r"[\[{]").to_numpy()

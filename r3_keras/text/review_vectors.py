@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from r3_keras import arrays, parallel
+from r3_keras import arrays, linalg, parallel
 from r3_keras.arrays import Array
 from r3_keras.text import tokens as tokens_module
 
@@ -61,13 +61,8 @@ class Encoder:
             products = parallel.imap(lambda part: part.T @ (part @ basis), parts)
             return sum(products) / np.float32(len(rows)) - np.outer(mean, mean @ basis)
 
-        basis = rng.standard_normal((words, min(width + 16, words)), np.float32)
-        for _ in range(4):
-            basis = np.ascontiguousarray(np.linalg.qr(covariance_times(basis))[0])
-        variances, rotation = np.linalg.eigh(basis.T @ covariance_times(basis))
-        best = np.argsort(-variances)[:width]
-        best = best[variances[best] > 1e-6]
-        return cls(idf, basis @ rotation[:, best] / np.sqrt(variances[best]))
+        variances, components = linalg.top_components(covariance_times, words, width)
+        return cls(idf, components / np.sqrt(variances))
 
     def batches(self, tokens: tokens_module.Tokens) -> Iterator[tuple[slice, Array]]:
         """Yields (rows, their vectors)."""

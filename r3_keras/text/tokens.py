@@ -21,6 +21,7 @@ from r3_keras.data import texts
 PADDING, UNKNOWN = 0, 1
 RESERVED = ("<padding>", "<unknown>")
 MAX_WORDS = 50_000
+SPARE = 16  # Padding after the last token, so that blocks of this size can be read whole.
 TAG = r"</?[a-zA-Z][a-zA-Z0-9]*(\s+[a-zA-Z-]+=[^<>]*)?\s*/?>"
 
 _KEPT = (string.ascii_letters + string.digits + "'&#;").encode()
@@ -107,7 +108,7 @@ def tokenize(reviews: texts.Texts, vocabulary: list[str] | None = None) -> Token
     known = pa.array(vocabulary, pa.string())
     places = pc.index_in(pa.chunked_array([part[1] for part in parts], pa.string()), known)
     places = places.fill_null(UNKNOWN).to_numpy().astype(np.uint16)
-    ids = np.empty(sum(len(part[3]) for part in parts), np.uint16)
+    ids = np.zeros(sum(len(part[3]) for part in parts) + SPARE, np.uint16)
     starts, lengths = np.zeros(len(reviews.rows), np.int64), np.zeros(len(reviews.rows), np.int32)
     end = 0
     while parts:  # Each part is freed as it is copied.

@@ -1,6 +1,7 @@
 """Word vectors for a vocabulary: Google News, trained on the spot, or from a file."""
 
 import dataclasses
+import logging as standard_logging
 import os
 import pathlib
 
@@ -18,6 +19,8 @@ GOOGLE_NEWS_URL = (
     "word2vec-google-news-300/word2vec-google-news-300.gz"
 )
 GOOGLE_NEWS_MD5 = "a5e5354d40acb95f9ec66d5977d140ef"
+
+standard_logging.getLogger("gensim").setLevel(standard_logging.ERROR)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,6 +58,16 @@ def load(source: str, tokens: tokens_module.Tokens) -> WordVectors:
     # Unspecified in the paper: one common factor gives the vectors a mean length of 1, so that a
     # learning rate suits vectors of any origin.
     return WordVectors(table / np.linalg.norm(table[covered], axis=1).mean(), name)
+
+
+def save(path: pathlib.Path, vocabulary: list[str], table: Array) -> None:
+    """Writes the vectors that are not zero as a word2vec binary file."""
+    from gensim import models
+
+    rows = np.flatnonzero(table.any(axis=1))
+    vectors = models.KeyedVectors(table.shape[1])
+    vectors.add_vectors([vocabulary[row] for row in rows], table[rows])
+    vectors.save_word2vec_format(str(path), binary=True)
 
 
 def _train(tokens: tokens_module.Tokens) -> Array:

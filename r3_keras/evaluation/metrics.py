@@ -1,0 +1,60 @@
+"""The one place where predictions meet held-out ratings."""
+
+import dataclasses
+
+import numpy as np
+
+from r3_keras import errors
+from r3_keras.arrays import Array
+from r3_keras.data import datasets
+
+
+def residuals(predictor: datasets.Predictor, rows: datasets.Ratings, scale: tuple[float, float]) -> Array:
+    """Prediction less rating for each row, with every method's predictions clipped alike."""
+    predictions = np.asarray(predictor.predict(rows.user_ids, rows.item_ids), np.float64)
+    if predictions.shape != rows.ratings.shape or not np.isfinite(predictions).all():
+        raise errors.TrainingError("Training diverged: not every pair has a finite prediction.")
+    return np.clip(predictions, *scale) - rows.ratings
+
+
+def rmse(errors: Array) -> float:
+    """The root of the mean square."""
+    return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def validation_rmse(predictor: datasets.Predictor, data: datasets.TrainingData) -> float:
+    """The figure by which settings and stopping points are chosen."""
+    return rmse(residuals(predictor, data.validation, data.train.scale))
+
+
+@dataclasses.dataclass(frozen=True)
+class Interval:
+    """A difference in RMSE and its 95% interval. Below 0, the first method is the better."""
+
+    difference: float
+    low: float
+    high: float
+
+
+def paired_interval(first: Array, second: Array, user_rows: Array, draws: int = 1000) -> Interval:
+    """A bootstrap over users of the difference between two methods' RMSE.
+
+    Args:
+        first: [seeds, rows] residuals of one method. Squares are averaged over the seeds.
+        second: The same for the other method, on the same rows.
+        user_rows: Each row's user. A user's rows are drawn together.
+        draws: The number of resamples.
+    """
+    _, users = np.unique(user_rows, return_inverse=True)
+    squares = [np.square(errors, dtype=np.float64).mean(axis=0) for errors in (first, second)]
+    sums = np.stack([*(np.bincount(users, values) for values in squares), np.bincount(users)])
+
+    def difference(totals: Array) -> float:
+        return float(np.sqrt(totals[0] / totals[2]) - np.sqrt(totals[1] / totals[2]))
+
+    rng, count = np.random.default_rng(0), sums.shape[1]
+    resampled = [
+        difference(sums @ np.bincount(rng.integers(0, count, count), minlength=count))
+        for _ in range(draws)
+    ]
+    return Interval(difference(sums.sum(axis=1)), *np.quantile(resampled, [0.025, 0.975]).tolist())

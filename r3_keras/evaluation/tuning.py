@@ -1,0 +1,47 @@
+"""Chooses settings on validation data."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from absl import logging
+
+from r3_keras import errors
+
+Settings = TypeVar("Settings")
+Grid = Mapping[str, Sequence[Any]]
+
+
+def trials(grid: Grid) -> int:
+    """About how many fits `search` makes."""
+    return 1 + sum(len(values) - 1 for values in grid.values())
+
+
+def search(start: Settings, grid: Grid, score: Callable[[Settings], float]) -> Settings:
+    """Tries each setting's values in turn, with the others at their best so far.
+
+    Args:
+        start: A frozen dataclass of settings.
+        grid: The values of each field to try; the first is where the search starts.
+        score: Fits the settings and returns their validation RMSE. A fit that diverges loses.
+    """
+    scores: dict[Any, float] = {}
+    failure = None
+
+    def scored(settings: Any) -> float:
+        nonlocal failure
+        if settings not in scores:
+            try:
+                scores[settings] = score(settings)
+            except errors.TrainingError as error:
+                logging.warning("Settings left out: %s", error)
+                scores[settings], failure = math.inf, error
+        return scores[settings]
+
+    best: Any = dataclasses.replace(start, **{name: values[0] for name, values in grid.items()})  # type: ignore[type-var]
+    for name, values in grid.items():
+        best = min((dataclasses.replace(best, **{name: value}) for value in values), key=scored)
+    if scored(best) == math.inf and failure:
+        raise failure
+    return best

@@ -1,0 +1,250 @@
+"""Folds new ratings into a trained model, by exact solves of the IDs that they touch.
+
+A known ID's vector is taken as the exact solution for its old ratings, which fixes the prior that
+it is pulled towards. New ratings and text then move it from there. A new ID starts from the prior
+of IDs with about as many ratings, plus what its reviews say.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from absl import logging
+
+from r3_keras import arrays, errors
+from r3_keras.arrays import Array, Arrays
+from r3_keras.data import datasets, ids, repeats, splits
+from r3_keras.serving import factors
+from r3_keras.serving import model as model_module
+from r3_keras.solvers import habits, ridge
+from r3_keras.text import corpus, review_vectors, tokens
+
+if TYPE_CHECKING:
+    from r3_keras.solvers import priors
+
+SIDES = datasets.SIDES
+_ROUNDS = 2
+
+
+def _bucket(counts: Array) -> Array:
+    return np.log2(np.maximum(counts, 1)).astype(int)
+
+
+def _by_bucket(counts: Array, values: Array) -> Array:
+    """The mean of `values` over IDs with about as many ratings; for few IDs, nearer that of all."""
+    buckets, overall = _bucket(counts), values.mean(axis=0)
+    size = buckets.max() + 1
+    columns = [arrays.group_means(buckets, column, size, 5.0) for column in (values - overall).T]
+    return (overall + np.stack(columns, axis=1)).astype(np.float32)
+
+
+def state_of_solves(
+    train: datasets.Reviews, solved: Arrays, features: priors.Features, gains: dict[str, Array], dot_scale: float
+) -> Arrays:
+    """What `update` needs of a model fitted by exact solves."""
+    state = {name: solved[name] for name in ("noise", "weights", "habit_centres") if name in solved}
+    state |= {"moments": np.array(train.moments), "dot_scale": np.array(dot_scale)}
+    for side in SIDES:
+        vectors = solved[f"{side}.vectors"]
+        prior = features.values[side] @ solved[f"{side}.map"]
+        own = {"vectors": vectors, "variance": solved[f"{side}.variance"], "gains": gains[side]}
+        own |= {"centre": vectors.mean(axis=0), "priors": _by_bucket(train.counts(side), prior)}
+        state |= arrays.prefixed(side, own)
+    return state
+
+
+def state_of_tables(tables: factors.FactorModel, train: datasets.Reviews) -> Arrays:
+    """The same for any other folded model, with each column's spread standing in for its prior."""
+    spread = train.moments[1]
+    vectors = {"user": tables.user_table / np.float32(spread), "item": tables.item_table.copy()}
+    vectors["item"][:, 0] /= spread
+    moments = (tables.mean, spread)
+    residuals = train.standardised(moments) - ridge.predict(*vectors.values(), train)
+    state = {"noise": np.array(max(np.mean(residuals**2), 0.05)), "moments": np.array(moments)}
+    state |= {"weights": np.ones(len(train.users), np.float32), "dot_scale": np.array(1.0)}
+    for side, table in vectors.items():
+        own = {"vectors": table, "variance": 1.5 * table.var(axis=0) + 1e-4, "gains": np.ones(1)}
+        own |= {"centre": table[0] * 0, "priors": table[:1] * 0}
+        state |= arrays.prefixed(side, own)
+    return state
+
+
+def text_model(
+    train: datasets.Reviews, summary: priors.ReviewSummary, maps: dict[str, Array], damping: float
+) -> tuple[Arrays, Arrays]:
+    """The text prior as each word's pull on each side's vectors, and each ID's pull so far."""
+    text = corpus.of(train)
+    assert text is not None
+    idf = summary.encoder.idf
+    # A word that too few reviews use has no pull, and could give away what one review said.
+    words = [word if weight else "" for word, weight in zip(text.tokens.vocabulary, idf, strict=False)]
+    stored = {"vocabulary": np.array("\n".join(words).encode()), "idf": idf, "damping": np.array(damping)}
+    sums = {}
+    for side, weights in maps.items():
+        own = {"words": summary.encoder.loadings, "slope": summary.slope, "centre": summary.centre}
+        stored |= arrays.prefixed(side, {name: value @ weights for name, value in own.items()})
+        sums |= {f"{side}.pull": summary.sums[side] @ weights, f"{side}.texts": summary.counts[side]}
+    return arrays.prefixed("prior", stored), sums
+
+
+def vocabulary_of(stored: Arrays) -> list[str]:
+    """The words of a stored text model."""
+    return stored["vocabulary"].item().decode().split("\n")
+
+
+def _merge(history: datasets.Reviews, given: datasets.Reviews) -> tuple[datasets.Reviews, datasets.Reviews, Array]:
+    """The rows of `given` that are news, the history with them, and which of them are new pairs."""
+    old_keys, keys = history.pair_keys(), given.pair_keys()
+    order = np.argsort(old_keys)
+    at = order[np.minimum(np.searchsorted(old_keys, keys, sorter=order), len(order) - 1)]
+    known = old_keys[at] == keys
+    is_older, is_later = given.times < history.times[at], given.times > history.sort_times[at]
+    news = ~known | is_later | ((given.ratings != history.ratings[at]) & ~is_older)
+    kept = np.ones(len(history), bool)
+    kept[at[known & news]] = False
+    # A changed rating with no time keeps the place of the one that it replaces.
+    times = np.where(known & np.isnan(given.times), history.times[at], given.times)
+    given = dataclasses.replace(given, times=times).take(news)
+    columns = {
+        name: np.concatenate([getattr(history, name)[kept], getattr(given, name)])
+        for name in ("user_rows", "item_rows", "ratings", "times")
+    }
+    return given, splits.in_order(dataclasses.replace(history, **columns)), ~known[news]
+
+
+def _grown(values: Array, size: int, fill: float = 0.0) -> Array:
+    extra = np.full((size - len(values), *values.shape[1:]), fill, values.dtype)
+    return np.concatenate([values, extra])
+
+
+class _Update:
+    """One fold-in. `state` is a copy of the model's, grown to the new indexes."""
+
+    def __init__(self, state: Arrays, before: datasets.Reviews, after: datasets.Reviews, news: datasets.Reviews) -> None:
+        self.state, self._before, self._after = dict(state), before, after
+        self._moments = tuple(state["moments"])
+        self.touched = {side: np.flatnonzero(news.counts(side)) for side in SIDES}
+        self.state["weights"] = _grown(state["weights"], len(after.users), 1.0)
+        for side in SIDES:
+            for name in {f"{side}.vectors", f"{side}.pull", f"{side}.texts"} & state.keys():
+                self.state[name] = _grown(state[name], after.side(side)[1])
+        self._priors = {side: self._implied_priors(side) for side in SIDES}
+
+    def _of_touched(self, rows: datasets.Reviews, side: str) -> datasets.Reviews:
+        return rows.take(np.isin(rows.side(side)[0], self.touched[side], kind="table"))
+
+    def _implied_priors(self, side: str) -> Array:
+        """The priors for which the touched IDs' vectors solve their old ratings exactly."""
+        state, touched, rows = self.state, self.touched[side], self._of_touched(self._before, side)
+        vectors = state[f"{side}.vectors"]
+        residuals = rows.standardised(self._moments) - ridge.predict(state["user.vectors"], state["item.vectors"], rows)
+        residuals *= state["weights"][rows.user_rows] / state["noise"]
+        other = datasets.other(side)
+        design = state[f"{other}.vectors"].T.copy()
+        design[0] = 1
+        own, size = rows.side(side)
+        force = [np.bincount(own, residuals * x[rows.side(other)[0]], size)[touched] for x in design]
+        implied = vectors[touched] - np.stack(force, axis=1) * state[f"{side}.variance"]
+        is_new = self._before.counts(side)[touched] == 0
+        typical = state[f"{side}.priors"]
+        buckets = np.minimum(_bucket(self._after.counts(side)[touched]), len(typical) - 1)
+        implied[is_new] = vectors[touched[is_new]] = typical[buckets[is_new]]
+        return implied
+
+    def add_text(self, prior: Arrays, reviews: datasets.Reviews) -> None:
+        """Moves the priors by what the new reviews say."""
+        assert reviews.texts is not None
+        words = tokens.tokenize(reviews.texts, vocabulary_of(prior))
+        reviews, words = reviews.take(words.lengths > 0), words.take(words.lengths > 0)
+        for side in (side for side in SIDES if f"{side}.words" in prior):
+            pulls = review_vectors.Encoder(prior["idf"], prior[f"{side}.words"]).encode(words)
+            pulls -= np.outer(reviews.standardised(self._moments), prior[f"{side}.slope"])
+            sums, counts, touched = self.state[f"{side}.pull"], self.state[f"{side}.texts"], self.touched[side]
+            self._priors[side] -= sums[touched] / (counts[touched, None] + prior["damping"])
+            np.add.at(sums, reviews.side(side)[0], pulls - prior[f"{side}.centre"])
+            counts += reviews.counts(side)
+            self._priors[side] += sums[touched] / (counts[touched, None] + prior["damping"])
+
+    def solve(self) -> None:
+        """Alternates exact solves of the touched IDs, with all others fixed."""
+        state, systems = self.state, {}
+        weights = (state["weights"] / state["noise"]).astype(np.float32)
+        for side in SIDES:
+            rows, index = self._of_touched(self._after, side), getattr(self._after, f"{side}s")
+            own = np.searchsorted(self.touched[side], rows.side(side)[0])
+            few: Any = {f"{side}s": ids.IdIndex(index.encoded[self.touched[side]]), f"{side}_rows": own}
+            systems[side] = ridge.Side(dataclasses.replace(rows, **few), side, rows.standardised(self._moments))
+        # The side with more new rows goes first, so that the other does not absorb its ratings.
+        novelty = {s: (self._before.counts(s) == 0)[self._after.side(s)[0]].sum() for s in SIDES}
+        for side in sorted(SIDES, key=lambda side: -novelty[side]) * _ROUNDS:
+            state[f"{side}.vectors"][self.touched[side]], _ = systems[side].solve(
+                state[f"{datasets.other(side)}.vectors"],
+                1 / state[f"{side}.variance"],
+                prior=self._priors[side].astype(np.float32),
+                own_weights=weights[self.touched[side]] if side == "user" else None,
+                other_weights=weights if side == "item" else None,
+            )
+
+
+def _served(state: Arrays, rows: datasets.Reviews, scale: tuple[float, float]) -> dict[str, Array]:
+    """The serving tables that a state gives, up to a constant in each side's offsets."""
+    vectors = {side: state[f"{side}.vectors"] for side in SIDES}
+    spread, dot_scale = state["moments"][1], state["dot_scale"]
+    columns = {side: table[:, :1] for side, table in vectors.items()}
+    if "habit_centres" in state:
+        targets = rows.standardised(tuple(state["moments"]))
+        described, _ = habits.columns(rows, targets, vectors, scale, state["habit_centres"])
+        columns = {side: np.c_[columns[side], described[side]] for side in SIDES}
+    tables = {}
+    for side in SIDES:
+        centred = (vectors[side] - state[f"{side}.centre"])[:, 1:]
+        offsets = columns[side] @ state[f"{side}.gains"]
+        offsets += dot_scale * centred @ state[f"{datasets.other(side)}.centre"][1:]
+        tables[side] = np.c_[offsets * spread, centred * (spread * dot_scale if side == "user" else 1)]
+    return tables
+
+
+def shifts(state: Arrays, tables: factors.FactorModel, train: datasets.Reviews) -> Arrays:
+    """The constants that turn `_served` into a freshly trained model's own tables."""
+    served = _served(state, train, tables.scale)
+    own = {"user": tables.user_table, "item": tables.item_table}
+    return {f"{side}.shift": np.mean(own[side][:, 0] - served[side][:, 0]) for side in SIDES}
+
+
+def update(model: model_module.Model, reviews: datasets.Reviews) -> model_module.Model:
+    """A model that also knows these reviews. Untouched IDs keep their predictions exactly."""
+    tables, stored = model.folded("update"), model.part("history", "update")
+    low, high = reviews.scale
+    if low < tables.scale[0] or high > tables.scale[1]:
+        raise errors.InputError(
+            f"The new ratings run from {low:g} to {high:g}, beyond the model's scale of "
+            f"{tables.scale[0]:g} to {tables.scale[1]:g}; correct them, or train again."
+        )
+    users, items = tables.users.union(reviews.users), tables.items.union(reviews.items)
+    before = dataclasses.replace(model_module.history_reviews(tables, stored), users=users, items=items)
+    news, after, is_new_pair = _merge(before, reviews.take(repeats.latest_of_pairs(reviews)).reindex(users, items))
+    logging.info(
+        "Folding in %d of %d ratings, with %d new users and %d new items.",
+        *(len(news), len(reviews), len(users) - len(tables.users), len(items) - len(tables.items)),
+    )
+    if not len(news):
+        return model
+    step = _Update(stored, before, after, news)
+    written = news.take(is_new_pair & (news.text_hashes != 0))
+    if len(written) and {"user.pull", "item.pull"} & stored.keys():
+        step.add_text(arrays.under("prior", model.part("text", "update with text")), written)
+    step.solve()
+    served, changed = _served(step.state, after, tables.scale), {}
+    for side, touched in step.touched.items():
+        served[side][:, 0] += step.state[f"{side}.shift"]
+        changed[f"{side}_table"] = table = _grown(getattr(tables, f"{side}_table"), len(served[side]))
+        table[touched] = served[side][touched]
+    sizes = {"rows": len(after), "users": len(users), "items": len(items)}
+    record = {"fingerprint": news.fingerprint, "rows": len(news)}
+    info = model.info | {"data": model.info["data"] | sizes}
+    info["updates"] = [*model.info.get("updates", []), record]
+    history = step.state | model_module.history_arrays(after)
+    updated = dataclasses.replace(tables, users=users, items=items, **changed)  # type: ignore[arg-type]
+    return model_module.Model(updated, info, {**model.parts, "history": history.copy})

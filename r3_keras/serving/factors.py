@@ -1,0 +1,134 @@
+"""The folded model: link(mean + user offset + item offset + user factors · item factors)."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import functools
+
+import numpy as np
+
+from r3_keras import arrays, errors
+from r3_keras.arrays import Array, Arrays
+from r3_keras.data import datasets, ids
+
+_BATCH = 16_384
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tables(abc.ABC):
+    """What every served model has: the IDs that it knows, and the scale that it predicts on."""
+
+    users: ids.IdIndex
+    items: ids.IdIndex
+    scale: tuple[float, float]
+
+    @abc.abstractmethod
+    def predict_rows(self, user_rows: Array, item_rows: Array) -> Array:
+        """Ratings for rows of the indexes, with `ids.UNKNOWN` for an unknown ID."""
+
+    def predict(self, user_ids: ids.Ids, item_ids: ids.Ids, /) -> Array:
+        """One rating on the scale for each pair. An unknown ID counts as an average one."""
+        user_rows, item_rows = self.users.rows(user_ids), self.items.rows(item_ids)
+        if len(user_rows) != len(item_rows):
+            raise errors.InputError(
+                f"Give as many users as items, got {len(user_rows)} and {len(item_rows)}."
+            )
+        return self.predict_rows(user_rows, item_rows)
+
+    def to_arrays(self) -> Arrays:
+        """The model as plain arrays."""
+        return {"users": self.users.encoded, "items": self.items.encoded, "scale": np.array(self.scale)}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FactorModel(Tables):
+    """Eq. 1, with an optional link. An unknown ID contributes zeros.
+
+    Attributes:
+        mean: The score of an unknown user for an unknown item.
+        user_table: [users, 1 + rank] of [offset, factors].
+        item_table: The same for the items.
+        link: [2, points] scores and ratings, both rising, joined by straight lines; or None.
+    """
+
+    mean: float
+    user_table: Array
+    item_table: Array
+    link: Array | None = None
+
+    def __post_init__(self) -> None:
+        parts = (self.mean, self.user_table, self.item_table, 0 if self.link is None else self.link)
+        if not all(np.isfinite(part).all() for part in parts):
+            raise errors.TrainingError("Training diverged: the model holds non-finite values.")
+
+    @classmethod
+    def from_standardised(
+        cls,
+        train: datasets.Ratings,
+        users: Array,
+        items: Array,
+        constant: float = 0.0,
+        *,
+        link: Array | None = None,
+        scale: tuple[float, float] | None = None,
+    ) -> FactorModel:
+        """Converts [offset, factors] tables fitted to `train.standardised()` into rating units.
+
+        Each side's mean vector moves into the other side's offsets, which changes no known
+        pair's score and makes zeros stand for the average ID.
+        """
+        mean, spread = train.moments
+        u, v = users.mean(axis=0, dtype=np.float64), items.mean(axis=0, dtype=np.float64)
+        user_table, item_table = (users - u).astype(np.float32), (items - v).astype(np.float32)
+        user_table[:, 0] += user_table[:, 1:] @ v[1:]
+        item_table[:, 0] += item_table[:, 1:] @ u[1:]
+        user_table *= spread
+        item_table[:, 0] *= spread
+        return cls(
+            *(train.users, train.items, scale or train.scale),
+            mean=float(mean + spread * (constant + u[0] + v[0] + u[1:] @ v[1:])),
+            user_table=user_table,
+            item_table=item_table,
+            link=None if link is None else mean + spread * link.astype(np.float64),
+        )
+
+    @functools.cached_property
+    def vectors(self) -> tuple[Array, Array]:
+        """Tables whose dot product is the score less `mean`. Each ends with the unknown ID's row.
+
+        Users are [offset, 1, factors] and items [1, offset, factors].
+        """
+        users, items = (np.pad(t, ((0, 1), (0, 0))) for t in (self.user_table, self.item_table))
+        return np.insert(users, 1, 1, axis=1), np.insert(items, 0, 1, axis=1)
+
+    def to_ratings(self, products: Array) -> Array:
+        """Ratings, from dot products of `vectors`."""
+        scores = np.add(products, self.mean, dtype=np.float64)
+        if self.link is not None:
+            scores = np.interp(scores, *self.link)
+        return np.minimum(np.maximum(scores, self.scale[0], out=scores), self.scale[1], out=scores)
+
+    def predict_rows(self, user_rows: Array, item_rows: Array) -> Array:
+        """Ratings for rows of the indexes, with `ids.UNKNOWN` for an unknown ID."""
+        if len(user_rows) > _BATCH:
+            parts = arrays.slices(len(user_rows), _BATCH)
+            return np.concatenate([self.predict_rows(user_rows[p], item_rows[p]) for p in parts])
+        users, items = self.vectors
+        return self.to_ratings(
+            np.einsum("nk,nk->n", users.take(user_rows, axis=0), items.take(item_rows, axis=0))
+        )
+
+    def to_arrays(self) -> Arrays:
+        """The model as plain arrays."""
+        own = {"mean": np.array(self.mean), "user_table": self.user_table, "item_table": self.item_table}
+        return super().to_arrays() | own | ({} if self.link is None else {"link": self.link})
+
+    @classmethod
+    def from_arrays(cls, stored: Arrays) -> FactorModel:
+        """Undoes `to_arrays`."""
+        low, high = stored["scale"].tolist()
+        return cls(
+            *(ids.IdIndex(stored["users"]), ids.IdIndex(stored["items"]), (low, high)),
+            *(float(stored["mean"]), stored["user_table"], stored["item_table"], stored.get("link")),
+        )
