@@ -43,7 +43,9 @@ class MaxOverWindows(keras.layers.Layer):
     def call(self, projected: Tensor, tokens: Tensor, training: bool = False) -> Tensor:
         filters, places = self.bias.shape[0], tokens.shape[1] - attention.WINDOW + 1
         tables = ops.split(ops.stop_gradient(projected), attention.WINDOW, axis=1)
-        responses = sum(attention.lookup(t, tokens[:, at : at + places]) for at, t in enumerate(tables))
+        responses = sum(
+            attention.lookup(t, tokens[:, at : at + places]) for at, t in enumerate(tables)
+        )
         if not training:
             return ops.relu(ops.max(responses, axis=1) + self.bias)
         # Only the winning window has a gradient, so find it and look that one up again. Its place
@@ -74,7 +76,9 @@ class FactorisationMachine(keras.layers.Layer):
         self.bias = self.add_weight((), "zeros")
 
     def call(self, z: Tensor, training: bool = False) -> Tensor:
-        pairwise = (ops.square(ops.matmul(z, self.pairs)) - ops.matmul(z * z, self.pairs * self.pairs)) / 2
+        pairwise = (
+            ops.square(ops.matmul(z, self.pairs)) - ops.matmul(z * z, self.pairs * self.pairs)
+        ) / 2
         pairwise = self._dropout(pairwise, training=training)
         return ops.matmul(z, self.linear)[:, 0] + ops.sum(pairwise, axis=1) + self.bias
 
@@ -148,15 +152,24 @@ class Network:
             raise errors.InputError("DeepCoNN needs review text; leave it out of the methods.")
         self._settings, self.train = settings, train
         self.word_vectors = text.word_vectors(settings.vectors)
-        self.documents = {s: documents.Documents(train, text.tokens, s, settings.max_words) for s in SIDES}
+        self.documents = {
+            s: documents.Documents(train, text.tokens, s, settings.max_words) for s in SIDES
+        }
         lookup = layers.frozen_table(self.word_vectors.table, "word_vectors")
         self.towers, inputs, outputs = {}, {}, []
         for side in SIDES:
             shapes = {"words": (), "tokens": (self.documents[side].length,)}
-            own = {n: keras.Input(shape, dtype="int32", name=f"{side}.{n}") for n, shape in shapes.items()}
-            filters = attention.Filters(settings.filters, keras.initializers.TruncatedNormal(stddev=0.1))
+            own = {
+                n: keras.Input(shape, dtype="int32", name=f"{side}.{n}")
+                for n, shape in shapes.items()
+            }
+            filters = attention.Filters(
+                settings.filters, keras.initializers.TruncatedNormal(stddev=0.1)
+            )
             pooled = MaxOverWindows()(filters(lookup(own["words"])), own["tokens"])
-            dense = keras.layers.Dense(settings.width, bias_initializer=keras.initializers.Constant(0.1))
+            dense = keras.layers.Dense(
+                settings.width, bias_initializer=keras.initializers.Constant(0.1)
+            )
             outputs.append(dense(pooled))
             own = arrays.prefixed(side, own)
             self.towers[side] = keras.Model(own, outputs[-1])
@@ -167,11 +180,15 @@ class Network:
         score = self.top(outputs)
         self.whole = keras.Model(inputs, score)
         given = {name: keras.Input((), name=name) for name in ("target", "share")}
-        self.objective = layers.objective(inputs | given, [layers.SquaredError()(score, *given.values())])
+        self.objective = layers.objective(
+            inputs | given, [layers.SquaredError()(score, *given.values())]
+        )
 
     def inputs(self, rows: dict[str, Array]) -> Arrays:
         """The documents of these rows of each side."""
-        batches = (arrays.prefixed(side, self.documents[side].batch(own)) for side, own in rows.items())
+        batches = (
+            arrays.prefixed(side, self.documents[side].batch(own)) for side, own in rows.items()
+        )
         return {name: array for batch in batches for name, array in batch.items()}
 
     def batches(self, share: loop.Share) -> Iterator[Arrays]:
@@ -214,4 +231,6 @@ class CachedTowers(factors.Tables):
         """Ratings for rows of the indexes, with `ids.UNKNOWN` for an unknown ID."""
         network = self.network
         vectors = (self.user_outputs, self.item_outputs)
-        return predictor.score(network.top, vectors, (user_rows, item_rows), network.train.moments, self.scale)
+        return predictor.score(
+            network.top, vectors, (user_rows, item_rows), network.train.moments, self.scale
+        )

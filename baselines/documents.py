@@ -15,7 +15,9 @@ class Documents:
     They are held compactly and padded a batch at a time. Row -1 is an unknown ID's: empty.
     """
 
-    def __init__(self, train: datasets.Reviews, tokens: tokens_module.Tokens, side: str, max_words: int) -> None:
+    def __init__(
+        self, train: datasets.Reviews, tokens: tokens_module.Tokens, side: str, max_words: int
+    ) -> None:
         own, size = train.side(side)
         totals = np.bincount(own, tokens.lengths, size).astype(np.int64)
         self.length = int(np.clip(np.quantile(totals, 0.85), attention.WINDOW, max_words))
@@ -37,5 +39,7 @@ class Documents:
 
     def batch(self, rows: Array) -> Arrays:
         """The distinct `words`, and `tokens` [rows, length] as positions among them."""
-        padded = self._windows[self._starts[rows]] * (np.arange(self.length) < self._lengths[rows, None])
+        padded = self._windows[self._starts[rows]] * (
+            np.arange(self.length) < self._lengths[rows, None]
+        )
         return dict(zip(("words", "tokens"), self._distinct(padded), strict=True))

@@ -59,7 +59,9 @@ class Hft:
         objective, rng = Objective(self, data.train), np.random.default_rng(seed)
         counts = item_word_counts(data.train, self.words)
         state = {"point": objective.start(rng), "scores": np.empty(0)}
-        state["topics"] = (counts.sum(axis=0)[:, None] + 1) * rng.gamma(20, size=(counts.shape[1], self.rank))
+        state["topics"] = (counts.sum(axis=0)[:, None] + 1) * rng.gamma(
+            20, size=(counts.shape[1], self.rank)
+        )
         with checkpoints.until_done():
             checkpoint = checkpoints.Checkpoint(keys.of_fit(self, data.fingerprint, seed))
             state = checkpoint.load() or state
@@ -67,7 +69,9 @@ class Hft:
             while len(scores := state["scores"]) < self.rounds:
                 if len(scores) and len(scores) - 1 - scores.argmin() >= self.patience:
                     break
-                item_topics, state["topics"] = _expected_counts(counts, objective.shares(state["point"]), state["topics"])
+                item_topics, state["topics"] = _expected_counts(
+                    counts, objective.shares(state["point"]), state["topics"]
+                )
                 state["point"] = objective.minimise(state["point"], item_topics, self.iterations)
                 score = metrics.validation_rmse(objective.model(state["point"]), data)
                 if score < scores.min(initial=np.inf):
@@ -83,17 +87,24 @@ def item_word_counts(train: datasets.Reviews, words: int) -> sparse.csr_array:
     text, words = corpus.of(train), words + len(tokens.RESERVED)
     if text is None:
         return sparse.csr_array((len(train.items), 1), dtype=np.float32)
-    order, bounds = np.argsort(train.item_rows, kind="stable"), np.append(0, np.cumsum(train.counts("item")))
+    order, bounds = (
+        np.argsort(train.item_rows, kind="stable"),
+        np.append(0, np.cumsum(train.counts("item"))),
+    )
     lengths = np.bincount(train.item_rows, text.tokens.lengths, len(train.items)).astype(np.int64)
 
     def count(items: slice) -> sparse.csr_array:
         ids, _ = text.tokens.gather(order[bounds[items.start] : bounds[items.stop]])
         return review_vectors.word_counts(ids, lengths[items], words)
 
-    return sparse.vstack(list(parallel.imap(count, arrays.slices(len(train.items), 256))), format="csr")
+    return sparse.vstack(
+        list(parallel.imap(count, arrays.slices(len(train.items), 256))), format="csr"
+    )
 
 
-def _expected_counts(counts: sparse.csr_array, shares: Array, word_topics: Array) -> tuple[Array, Array]:
+def _expected_counts(
+    counts: sparse.csr_array, shares: Array, word_topics: Array
+) -> tuple[Array, Array]:
     """The expected [items, topics] and [words, topics] counts, given the last round's."""
     shares = shares.astype(np.float32)
     distributions = ((word_topics + 0.01) / (word_topics + 0.01).sum(axis=0)).astype(np.float32)
@@ -118,11 +129,19 @@ class Objective:
         self._settings, self._train, self._targets = settings, train, train.standardised()
         self._bounds = np.append(0, np.cumsum(train.counts("user")))
         rank = settings.rank
-        self._l2 = [np.array([l2] + [settings.factor_l2] * rank) for l2 in (settings.user_l2, settings.item_l2)]
+        self._l2 = [
+            np.array([l2] + [settings.factor_l2] * rank)
+            for l2 in (settings.user_l2, settings.item_l2)
+        ]
 
     def _unpack(self, point: Array) -> tuple[float, float, Array, Array]:
         vectors = point[2:].reshape(-1, 1 + self._settings.rank)
-        return point[0], point[1], vectors[: len(self._train.users)], vectors[len(self._train.users) :]
+        return (
+            point[0],
+            point[1],
+            vectors[: len(self._train.users)],
+            vectors[len(self._train.users) :],
+        )
 
     def start(self, rng: np.random.Generator) -> Array:
         """κ = 1, and small random vectors."""
@@ -146,12 +165,19 @@ class Objective:
         residuals = constant + ridge.predict(users, items, train) - self._targets
         log_shares = special.log_softmax(kappa * items[:, 1:], axis=1)
         loss = np.square(residuals).sum() - weight * (item_topics * log_shares).sum()
-        by_user = sparse.csr_array((2 * residuals, train.item_rows, self._bounds), (len(users), len(items)))
+        by_user = sparse.csr_array(
+            (2 * residuals, train.item_rows, self._bounds), (len(users), len(items))
+        )
         gradients = []
-        for matrix, own, other, l2 in ((by_user, users, items, self._l2[0]), (by_user.T, items, users, self._l2[1])):
+        for matrix, own, other, l2 in (
+            (by_user, users, items, self._l2[0]),
+            (by_user.T, items, users, self._l2[1]),
+        ):
             loss += (own**2 @ l2).sum()
             gradients.append(matrix @ np.c_[np.ones(len(other)), other[:, 1:]] + 2 * l2 * own)
-        excess = weight * (item_topics.sum(axis=1, keepdims=True, dtype=float) * np.exp(log_shares) - item_topics)
+        excess = weight * (
+            item_topics.sum(axis=1, keepdims=True, dtype=float) * np.exp(log_shares) - item_topics
+        )
         gradients[1][:, 1:] += kappa * excess
         scalars = [2 * residuals.sum(), (excess * items[:, 1:]).sum()]
         return float(loss), np.concatenate([scalars, *(gradient.ravel() for gradient in gradients)])
@@ -173,4 +199,7 @@ class Objective:
             return loss, gradient * unit
 
         settings = {"maxiter": iterations, "maxcor": 5}
-        return optimize.minimize(scaled, point / unit, jac=True, method="L-BFGS-B", options=settings).x * unit
+        return (
+            optimize.minimize(scaled, point / unit, jac=True, method="L-BFGS-B", options=settings).x
+            * unit
+        )

@@ -57,7 +57,9 @@ class _Fit:
         key = keys.of_fit(self.settings, self.train.fingerprint, held, self.seed, self.scale, stage)
         return checkpoints.Checkpoint(key, writes=devices.is_chief(self.settings.distribute))
 
-    def _network(self, features: priors.Features, columns: dict[str, Array] | None = None) -> wiring.Network:
+    def _network(
+        self, features: priors.Features, columns: dict[str, Array] | None = None
+    ) -> wiring.Network:
         with loop.building(self.seed, distribute=self.settings.distribute):
             return wiring.Network(self.settings, self.train, features, columns)
 
@@ -80,7 +82,9 @@ class _Fit:
             ["rating", *(head.name for head in network.heads)],
         )
         tables = network.fold(self.scale)
-        state = foldin.state_of_tables(tables, train) if isinstance(tables, factors.FactorModel) else {}
+        state = (
+            foldin.state_of_tables(tables, train) if isinstance(tables, factors.FactorModel) else {}
+        )
         text = {name: array for head in network.heads for name, array in head.stored().items()}
         report["rows"] = len(validation or ())
         return self._finish(network, tables, report, state, text)
@@ -91,7 +95,9 @@ class _Fit:
         assert settings.solves is not None
         chain = sampler.Chain(settings.solves, train, settings.rank, self.seed)
         held = splits.validation_rows(train)
-        logging.info("Solving on %s ratings, with %s held out.", f"{(~held).sum():,}", f"{held.sum():,}")
+        logging.info(
+            "Solving on %s ratings, with %s held out.", f"{(~held).sum():,}", f"{held.sum():,}"
+        )
         network, _, _ = self._solve(chain, ~held, "first")
         report = self._train_head(network, train.take(held)) if held.any() else {}
         head = network.scoring.get_weights()
@@ -107,13 +113,17 @@ class _Fit:
         state = foldin.state_of_solves(train, solved, features, gains, dot_scale)
         text: Arrays = {}
         for number, prior in enumerate(settings.prior_regularizers):
-            if isinstance(prior, priors.TextPrior) and (summary := prior.summary(train, everything)):
+            if isinstance(prior, priors.TextPrior) and (
+                summary := prior.summary(train, everything)
+            ):
                 maps = {s: solved[f"{s}.map"][features.groups[s][number]] for s in prior.sides}
                 text, sums = foldin.text_model(train, summary, maps, prior.damping)
                 state |= sums
         return self._finish(network, tables, report, state, text)
 
-    def _solve(self, chain: sampler.Chain, visible: Array, stage: str) -> tuple[wiring.Network, Arrays, priors.Features]:
+    def _solve(
+        self, chain: sampler.Chain, visible: Array, stage: str
+    ) -> tuple[wiring.Network, Arrays, priors.Features]:
         features, rows = self._features(visible), self.train.take(visible)
         targets = self.train.standardised()[visible]
         solved = chain.run(rows, targets, features, self._checkpoint(stage))
@@ -137,7 +147,9 @@ class _Fit:
 
         def batches(share: loop.Share) -> Any:
             for number in range(math.ceil(passes)):
-                yield from network.batches(held, size, dataclasses.replace(share, epoch=share.epoch * _HEAD_STEPS + number))
+                yield from network.batches(
+                    held, size, dataclasses.replace(share, epoch=share.epoch * _HEAD_STEPS + number)
+                )
 
         steps = _HEAD_EPOCHS * math.ceil(passes) * math.ceil(len(held) / size)
         rate = keras.optimizers.schedules.CosineDecay(0.02, steps)
@@ -152,7 +164,12 @@ class _Fit:
         return report | {"rmse_once_fitted_to_them": self._rmse(network, held)}
 
     def _finish(
-        self, network: wiring.Network, tables: factors.Tables, report: dict[str, Any], state: Arrays, text: Arrays
+        self,
+        network: wiring.Network,
+        tables: factors.Tables,
+        report: dict[str, Any],
+        state: Arrays,
+        text: Arrays,
     ) -> Fitted:
         train = self.train
         folds = isinstance(tables, factors.FactorModel)

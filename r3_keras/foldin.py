@@ -41,7 +41,11 @@ def _by_bucket(counts: Array, values: Array) -> Array:
 
 
 def state_of_solves(
-    train: datasets.Reviews, solved: Arrays, features: priors.Features, gains: dict[str, Array], dot_scale: float
+    train: datasets.Reviews,
+    solved: Arrays,
+    features: priors.Features,
+    gains: dict[str, Array],
+    dot_scale: float,
 ) -> Arrays:
     """What `update` needs of a model fitted by exact solves."""
     state = {name: solved[name] for name in ("noise", "weights", "habit_centres") if name in solved}
@@ -79,13 +83,23 @@ def text_model(
     assert text is not None
     idf = summary.encoder.idf
     # A word that too few reviews use has no pull, and could give away what one review said.
-    words = [word if weight else "" for word, weight in zip(text.tokens.vocabulary, idf, strict=False)]
-    stored = {"vocabulary": np.array("\n".join(words).encode()), "idf": idf, "damping": np.array(damping)}
+    words = [
+        word if weight else "" for word, weight in zip(text.tokens.vocabulary, idf, strict=False)
+    ]
+    stored = {
+        "vocabulary": np.array("\n".join(words).encode()),
+        "idf": idf,
+        "usual": summary.encoder.usual,
+        "damping": np.array(damping),
+    }
     sums = {}
     for side, weights in maps.items():
         own = {"words": summary.encoder.loadings, "slope": summary.slope, "centre": summary.centre}
         stored |= arrays.prefixed(side, {name: value @ weights for name, value in own.items()})
-        sums |= {f"{side}.pull": summary.sums[side] @ weights, f"{side}.texts": summary.counts[side]}
+        sums |= {
+            f"{side}.pull": summary.sums[side] @ weights,
+            f"{side}.texts": summary.counts[side],
+        }
     return arrays.prefixed("prior", stored), sums
 
 
@@ -94,7 +108,15 @@ def vocabulary_of(stored: Arrays) -> list[str]:
     return stored["vocabulary"].item().decode().split("\n")
 
 
-def _merge(history: datasets.Reviews, given: datasets.Reviews) -> tuple[datasets.Reviews, datasets.Reviews, Array]:
+def item_direction(state: Arrays, user_row: int) -> Array:
+    """How this user's score, in rating units, changes with an item's vector."""
+    user = state["user.centre"] if user_row == ids.UNKNOWN else state["user.vectors"][user_row]
+    return state["moments"][1] * np.append(state["item.gains"][0], state["dot_scale"] * user[1:])
+
+
+def _merge(
+    history: datasets.Reviews, given: datasets.Reviews
+) -> tuple[datasets.Reviews, datasets.Reviews, Array]:
     """The rows of `given` that are news, the history with them, and which of them are new pairs."""
     old_keys, keys = history.pair_keys(), given.pair_keys()
     order = np.argsort(old_keys)
@@ -122,7 +144,13 @@ def _grown(values: Array, size: int, fill: float = 0.0) -> Array:
 class _Update:
     """One fold-in. `state` is a copy of the model's, grown to the new indexes."""
 
-    def __init__(self, state: Arrays, before: datasets.Reviews, after: datasets.Reviews, news: datasets.Reviews) -> None:
+    def __init__(
+        self,
+        state: Arrays,
+        before: datasets.Reviews,
+        after: datasets.Reviews,
+        news: datasets.Reviews,
+    ) -> None:
         self.state, self._before, self._after = dict(state), before, after
         self._moments = tuple(state["moments"])
         self.touched = {side: np.flatnonzero(news.counts(side)) for side in SIDES}
@@ -139,13 +167,17 @@ class _Update:
         """The priors for which the touched IDs' vectors solve their old ratings exactly."""
         state, touched, rows = self.state, self.touched[side], self._of_touched(self._before, side)
         vectors = state[f"{side}.vectors"]
-        residuals = rows.standardised(self._moments) - ridge.predict(state["user.vectors"], state["item.vectors"], rows)
+        residuals = rows.standardised(self._moments) - ridge.predict(
+            state["user.vectors"], state["item.vectors"], rows
+        )
         residuals *= state["weights"][rows.user_rows] / state["noise"]
         other = datasets.other(side)
         design = state[f"{other}.vectors"].T.copy()
         design[0] = 1
         own, size = rows.side(side)
-        force = [np.bincount(own, residuals * x[rows.side(other)[0]], size)[touched] for x in design]
+        force = [
+            np.bincount(own, residuals * x[rows.side(other)[0]], size)[touched] for x in design
+        ]
         implied = vectors[touched] - np.stack(force, axis=1) * state[f"{side}.variance"]
         is_new = self._before.counts(side)[touched] == 0
         typical = state[f"{side}.priors"]
@@ -159,9 +191,15 @@ class _Update:
         words = tokens.tokenize(reviews.texts, vocabulary_of(prior))
         reviews, words = reviews.take(words.lengths > 0), words.take(words.lengths > 0)
         for side in (side for side in SIDES if f"{side}.words" in prior):
-            pulls = review_vectors.Encoder(prior["idf"], prior[f"{side}.words"]).encode(words)
+            pulls = review_vectors.Encoder(
+                prior["idf"], prior[f"{side}.words"], prior["usual"]
+            ).encode(words)
             pulls -= np.outer(reviews.standardised(self._moments), prior[f"{side}.slope"])
-            sums, counts, touched = self.state[f"{side}.pull"], self.state[f"{side}.texts"], self.touched[side]
+            sums, counts, touched = (
+                self.state[f"{side}.pull"],
+                self.state[f"{side}.texts"],
+                self.touched[side],
+            )
             self._priors[side] -= sums[touched] / (counts[touched, None] + prior["damping"])
             np.add.at(sums, reviews.side(side)[0], pulls - prior[f"{side}.centre"])
             counts += reviews.counts(side)
@@ -174,8 +212,13 @@ class _Update:
         for side in SIDES:
             rows, index = self._of_touched(self._after, side), getattr(self._after, f"{side}s")
             own = np.searchsorted(self.touched[side], rows.side(side)[0])
-            few: Any = {f"{side}s": ids.IdIndex(index.encoded[self.touched[side]]), f"{side}_rows": own}
-            systems[side] = ridge.Side(dataclasses.replace(rows, **few), side, rows.standardised(self._moments))
+            few: Any = {
+                f"{side}s": ids.IdIndex(index.encoded[self.touched[side]]),
+                f"{side}_rows": own,
+            }
+            systems[side] = ridge.Side(
+                dataclasses.replace(rows, **few), side, rows.standardised(self._moments)
+            )
         # The side with more new rows goes first, so that the other does not absorb its ratings.
         novelty = {s: (self._before.counts(s) == 0)[self._after.side(s)[0]].sum() for s in SIDES}
         for side in sorted(SIDES, key=lambda side: -novelty[side]) * _ROUNDS:
@@ -202,7 +245,9 @@ def _served(state: Arrays, rows: datasets.Reviews, scale: tuple[float, float]) -
         centred = (vectors[side] - state[f"{side}.centre"])[:, 1:]
         offsets = columns[side] @ state[f"{side}.gains"]
         offsets += dot_scale * centred @ state[f"{datasets.other(side)}.centre"][1:]
-        tables[side] = np.c_[offsets * spread, centred * (spread * dot_scale if side == "user" else 1)]
+        tables[side] = np.c_[
+            offsets * spread, centred * (spread * dot_scale if side == "user" else 1)
+        ]
     return tables
 
 
@@ -223,8 +268,12 @@ def update(model: model_module.Model, reviews: datasets.Reviews) -> model_module
             f"{tables.scale[0]:g} to {tables.scale[1]:g}; correct them, or train again."
         )
     users, items = tables.users.union(reviews.users), tables.items.union(reviews.items)
-    before = dataclasses.replace(model_module.history_reviews(tables, stored), users=users, items=items)
-    news, after, is_new_pair = _merge(before, reviews.take(repeats.latest_of_pairs(reviews)).reindex(users, items))
+    before = dataclasses.replace(
+        model_module.history_reviews(tables, stored), users=users, items=items
+    )
+    news, after, is_new_pair = _merge(
+        before, reviews.take(repeats.latest_of_pairs(reviews)).reindex(users, items)
+    )
     logging.info(
         "Folding in %d of %d ratings, with %d new users and %d new items.",
         *(len(news), len(reviews), len(users) - len(tables.users), len(items) - len(tables.items)),
@@ -239,7 +288,9 @@ def update(model: model_module.Model, reviews: datasets.Reviews) -> model_module
     served, changed = _served(step.state, after, tables.scale), {}
     for side, touched in step.touched.items():
         served[side][:, 0] += step.state[f"{side}.shift"]
-        changed[f"{side}_table"] = table = _grown(getattr(tables, f"{side}_table"), len(served[side]))
+        changed[f"{side}_table"] = table = _grown(
+            getattr(tables, f"{side}_table"), len(served[side])
+        )
         table[touched] = served[side][touched]
     sizes = {"rows": len(after), "users": len(users), "items": len(items)}
     record = {"fingerprint": news.fingerprint, "rows": len(news)}

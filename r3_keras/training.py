@@ -61,7 +61,9 @@ def train(
     errors.at_least(0, seed=seed)
     merged = splits.for_training(reviews)
     if len(merged) < len(reviews):
-        logging.info("Merged %d repeated ratings into the latest of their pair.", len(reviews) - len(merged))
+        logging.info(
+            "Merged %d repeated ratings into the latest of their pair.", len(reviews) - len(merged)
+        )
     scale, merged = scale or reviews.scale, with_text(merged, text, seed)
     reports: dict[method.R3, dict[str, Any]] = {}
     with checkpoints.until_done():

@@ -68,13 +68,17 @@ class PublishedDeepConn:
             _write_ratings(music / "music_train.csv", [train])
             _write_ratings(music / "music_valid.csv", held_out)
             _write_reviews(music, data.train)
-            word_vectors.save(work.folder / "data" / "google.bin", text.tokens.vocabulary, vectors.table)
+            word_vectors.save(
+                work.folder / "data" / "google.bin", text.tokens.vocabulary, vectors.table
+            )
             launcher = pathlib.Path(__file__).with_name("launch_deepconn.py2")
             flags = [f"--embedding_dim={vectors.table.shape[1]}", f"--num_filters={self.filters}"]
             # -B keeps the user's copy free of bytecode.
             work.run([self.python, "-B", self.folder / "pro_data/data_pro.py"], inside="run")
             script = self.folder / "model/train.py"
-            work.run([self.python, "-B", launcher, script, json.dumps(settings), *flags], inside="run")
+            work.run(
+                [self.python, "-B", launcher, script, json.dumps(settings), *flags], inside="run"
+            )
             try:
                 stars = np.loadtxt(work.folder / "predictions", ndmin=1)
             except (OSError, ValueError) as error:

@@ -44,7 +44,10 @@ class PublishedHft:
         parts = process.number_rows(data, self.pairs)
         with process.workspace("The published HFT") as work:
             _write_input(work.folder, data.train, parts, seed)
-            shim, source = work.folder / "force_split.so", pathlib.Path(__file__).with_name("force_split.c")
+            shim, source = (
+                work.folder / "force_split.so",
+                pathlib.Path(__file__).with_name("force_split.c"),
+            )
             work.run([os.environ.get("CC", "cc"), "-shared", "-fPIC", "-o", shim, source, "-ldl"])
             settings = (self.factor_l2, self.text_weight, self.rank)
             work.run(
@@ -55,17 +58,26 @@ class PublishedHft:
         return process.ScoredPairs.of(parts, stars, data.train.scale, device=machine.processor())
 
 
-def _write_input(folder: pathlib.Path, train: datasets.Reviews, parts: tuple[datasets.Ratings, ...], seed: int) -> None:
+def _write_input(
+    folder: pathlib.Path, train: datasets.Reviews, parts: tuple[datasets.Ratings, ...], seed: int
+) -> None:
     """Held-out rows get no words, since the program counts its vocabulary over every line."""
     text = corpus.of(train)
     if text is None:
         raise errors.InputError("The published HFT needs review text; leave it out of the methods.")
-    tokens, names = text.tokens, np.array([f"w{n}" for n in range(len(text.tokens.vocabulary))], object)
+    tokens, names = (
+        text.tokens,
+        np.array([f"w{n}" for n in range(len(text.tokens.vocabulary))], object),
+    )
     with (folder / "input").open("w", encoding="ascii") as file:
         for part in parts:
             is_train = part is parts[0]
             for row in np.random.default_rng(seed).permutation(len(part)):
-                ids = tokens.ids[tokens.starts[row] :][: tokens.lengths[row]] if is_train else tokens.ids[:0]
+                ids = (
+                    tokens.ids[tokens.starts[row] :][: tokens.lengths[row]]
+                    if is_train
+                    else tokens.ids[:0]
+                )
                 words = names[ids[ids > 1]]
                 pair = f"{part.user_rows[row]} {part.item_rows[row]}"
                 file.write(f"{pair} {part.ratings[row]:.6f} 0 {len(words)} {' '.join(words)}\n")
@@ -89,7 +101,9 @@ def _read_predictions(work: process.Workspace, parts: tuple[datasets.Ratings, ..
             keys = table[:, 0].astype(np.int64) * len(part.items) + table[:, 1].astype(np.int64)
             predicted = table[:, 3]
         except (ValueError, IndexError) as error:
-            raise work.failure("wrote predictions in another format; see docs/baselines.md") from error
+            raise work.failure(
+                "wrote predictions in another format; see docs/baselines.md"
+            ) from error
         order = np.argsort(keys)
         if not np.array_equal(keys[order], np.sort(part.pair_keys())):
             raise work.failure("did not keep to our split; it must be dynamically linked, on Linux")

@@ -40,7 +40,9 @@ class Workspace:
             shutil.copy(self.folder / "log", partial)
         return ProgramError(f"{self.name} {problem}. Its log is {kept}.")
 
-    def run(self, command: Sequence[object], *, inside: str = ".", env: Mapping[str, str] | None = None) -> None:
+    def run(
+        self, command: Sequence[object], *, inside: str = ".", env: Mapping[str, str] | None = None
+    ) -> None:
         """Runs a command to its end, and raises unless it succeeds."""
         with (self.folder / "log").open("ab") as log:
             try:
@@ -55,7 +57,9 @@ class Workspace:
             except OSError as error:
                 raise self.failure(f"could not start {command[0]} ({error.strerror})") from error
         if status:
-            how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            how = (
+                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            )
             raise self.failure(f"failed: {pathlib.Path(str(command[0])).name} {how}")
 
 
@@ -71,7 +75,9 @@ def find_program(name: object, setting: str) -> pathlib.Path:
     """The absolute path of an executable."""
     found = shutil.which(str(name)) or shutil.which(f"./{name}")
     if found is None:
-        raise errors.InputError(f"{setting} names {errors.quote(name, 200)}, which is not a program.")
+        raise errors.InputError(
+            f"{setting} names {errors.quote(name, 200)}, which is not a program."
+        )
     return pathlib.Path(found).absolute()
 
 
@@ -88,10 +94,20 @@ def number_rows(data: datasets.TrainingData, pairs: Pairs) -> tuple[datasets.Rat
     users, user_rows = np.unique(ids.IdIndex.of(pairs[0]).encoded, return_inverse=True)
     items, item_rows = np.unique(ids.IdIndex.of(pairs[1]).encoded, return_inverse=True)
     placeholder = np.full(len(user_rows), data.train.scale[0])
-    parts = (data.train, data.validation, datasets.Ratings(ids.IdIndex(users), ids.IdIndex(items), user_rows, item_rows, placeholder))
-    indexes = [getattr(parts[0], s).union(getattr(parts[1], s)).union(getattr(parts[2], s)) for s in ("users", "items")]
+    parts = (
+        data.train,
+        data.validation,
+        datasets.Ratings(ids.IdIndex(users), ids.IdIndex(items), user_rows, item_rows, placeholder),
+    )
+    indexes = [
+        getattr(parts[0], s).union(getattr(parts[1], s)).union(getattr(parts[2], s))
+        for s in ("users", "items")
+    ]
     return tuple(
-        dataclasses.replace(part.reindex(*indexes), ratings=rescale(part.ratings, data.train.scale, STARS).clip(*STARS))
+        dataclasses.replace(
+            part.reindex(*indexes),
+            ratings=rescale(part.ratings, data.train.scale, STARS).clip(*STARS),
+        )
         for part in parts
     )
 
@@ -105,7 +121,13 @@ class ScoredPairs(factors.Tables):
     info: dict[str, str]
 
     @classmethod
-    def of(cls, parts: Sequence[datasets.Ratings], stars: Array, scale: tuple[float, float], **info: str) -> "ScoredPairs":
+    def of(
+        cls,
+        parts: Sequence[datasets.Ratings],
+        stars: Array,
+        scale: tuple[float, float],
+        **info: str,
+    ) -> "ScoredPairs":
         """From a prediction in stars for each row of each part."""
         if not np.isfinite(stars).all():
             raise errors.TrainingError("Training diverged: the program predicted a non-number.")

@@ -25,7 +25,9 @@ def review_model(tower: keras.Model, word_table: Array, length: int) -> keras.Mo
     vector = tower(row)
     rank = vector.shape[-1]
     words = layers.frozen_table(word_table, "word_vectors")(tokens)
-    phrases = keras.layers.Conv1D(rank, attention.WINDOW, padding="same", activation="relu", name="filters")(words)
+    phrases = keras.layers.Conv1D(
+        rank, attention.WINDOW, padding="same", activation="relu", name="filters"
+    )(words)
 
     def linear(name: str) -> Any:
         return keras.layers.Dense(rank, use_bias=False, name=name)

@@ -32,7 +32,8 @@ def _word(number: int) -> str:
     return (_word(rest - 1) if rest else "") + _SYLLABLES[last]
 
 
-def _names(prefix: str, size: int, digits: int) -> pa.Array:
+def names(prefix: str, size: int, digits: int) -> pa.Array:
+    """Distinct IDs that look like Amazon's."""
     codes = arrays.mix(np.arange(1, size + 1, dtype=np.uint64)) % np.uint64(16 ** (digits - 5))
     return pa.array([f"{prefix}{c:0{digits - 5}X}{n:05X}" for n, c in enumerate(codes.tolist())])
 
@@ -64,7 +65,7 @@ class Sample:
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Yields the columns user, item, rating, time and text."""
         rng = np.random.default_rng(self.seed)
-        user_names, item_names = _names("A", self.users, 13), _names("B", self.items, 9)
+        user_names, item_names = names("A", self.users, 13), names("B", self.items, 9)
         leniency, quality = rng.normal(size=self.users), rng.normal(size=self.items)
         tastes, traits = rng.normal(size=(self.users, 2)), rng.normal(size=(self.items, 2))
         cues = [word for pair in _CUES for words in pair for word in words.split()]

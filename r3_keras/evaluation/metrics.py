@@ -9,22 +9,39 @@ from r3_keras.arrays import Array
 from r3_keras.data import datasets
 
 
-def residuals(predictor: datasets.Predictor, rows: datasets.Ratings, scale: tuple[float, float]) -> Array:
-    """Prediction less rating for each row, with every method's predictions clipped alike."""
-    predictions = np.asarray(predictor.predict(rows.user_ids, rows.item_ids), np.float64)
-    if predictions.shape != rows.ratings.shape or not np.isfinite(predictions).all():
+def predictions(
+    predictor: datasets.Predictor, rows: datasets.Ratings, scale: tuple[float, float]
+) -> Array:
+    """A prediction for each row's pair, with every method's clipped to the scale alike."""
+    predicted = np.asarray(predictor.predict(rows.user_ids, rows.item_ids), np.float64)
+    if predicted.shape != (len(rows),) or not np.isfinite(predicted).all():
         raise errors.TrainingError("Training diverged: not every pair has a finite prediction.")
-    return np.clip(predictions, *scale) - rows.ratings
+    return np.clip(predicted, *scale)
 
 
-def rmse(errors: Array) -> float:
+def residuals(
+    predictor: datasets.Predictor, rows: datasets.Ratings, scale: tuple[float, float]
+) -> Array:
+    """Prediction less rating, for each row."""
+    return predictions(predictor, rows, scale) - rows.ratings
+
+
+def rmse(values: Array) -> float:
     """The root of the mean square."""
-    return float(np.sqrt(np.mean(np.square(errors))))
+    return float(np.sqrt(np.mean(np.square(values))))
 
 
 def validation_rmse(predictor: datasets.Predictor, data: datasets.TrainingData) -> float:
     """The figure by which settings and stopping points are chosen."""
     return rmse(residuals(predictor, data.validation, data.train.scale))
+
+
+def over_seeds(values: Array) -> str:
+    """The mean RMSE of [seeds, rows] residuals and, with several seeds, its standard deviation."""
+    scores = [rmse(row) for row in values]
+    return f"{np.mean(scores):.4f}" + (
+        f" ± {np.std(scores, ddof=1):.4f}" if len(scores) > 1 else ""
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +51,9 @@ class Interval:
     difference: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        return f"{self.difference:+.4f} [{self.low:+.4f}, {self.high:+.4f}]"
 
 
 def paired_interval(first: Array, second: Array, user_rows: Array, draws: int = 1000) -> Interval:
@@ -46,7 +66,7 @@ def paired_interval(first: Array, second: Array, user_rows: Array, draws: int = 
         draws: The number of resamples.
     """
     _, users = np.unique(user_rows, return_inverse=True)
-    squares = [np.square(errors, dtype=np.float64).mean(axis=0) for errors in (first, second)]
+    squares = [np.square(values, dtype=np.float64).mean(axis=0) for values in (first, second)]
     sums = np.stack([*(np.bincount(users, values) for values in squares), np.bincount(users)])
 
     def difference(totals: Array) -> float:

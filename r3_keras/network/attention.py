@@ -22,7 +22,9 @@ class Filters(keras.layers.Layer):
         self._filters, self._initializer = filters, initializer
 
     def build(self, shape: tuple) -> None:
-        self.kernel = self.add_weight((WINDOW, shape[-1], self._filters), self._initializer, name="kernel")
+        self.kernel = self.add_weight(
+            (WINDOW, shape[-1], self._filters), self._initializer, name="kernel"
+        )
 
     def call(self, vectors: Tensor) -> Tensor:
         stacked = ops.reshape(ops.transpose(self.kernel, (0, 2, 1)), (-1, vectors.shape[-1]))
@@ -46,10 +48,14 @@ class ReviewScore(keras.layers.Layer):
             for name in ("query", "key", "value")
         )
 
-    def compute_output_shape(self, vector_shape: tuple, projected_shape: tuple, tokens_shape: tuple, owner_shape: tuple) -> tuple:
+    def compute_output_shape(
+        self, vector_shape: tuple, projected_shape: tuple, tokens_shape: tuple, owner_shape: tuple
+    ) -> tuple:
         return vector_shape[:1], tokens_shape
 
-    def call(self, vector: Tensor, projected: Tensor, tokens: Tensor, owner: Tensor) -> tuple[Tensor, Tensor]:
+    def call(
+        self, vector: Tensor, projected: Tensor, tokens: Tensor, owner: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Scores a packed batch.
 
         Args:

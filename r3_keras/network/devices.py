@@ -79,5 +79,7 @@ def compiled(model: keras.Model) -> Callable[[Any], np.ndarray]:
         return model.predict_on_batch
     import tensorflow as tf
 
-    function = tf.function(lambda inputs: model(inputs, training=False), jit_compile=True, autograph=False)
+    function = tf.function(
+        lambda inputs: model(inputs, training=False), jit_compile=True, autograph=False
+    )
     return lambda inputs: function(inputs).numpy()

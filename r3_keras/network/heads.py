@@ -109,7 +109,9 @@ def review_model(tower: keras.Model, word_table: Array) -> keras.Model:
     vector = tower(inputs["id"])  # [reviews, rank]
     words = layers.frozen_table(word_table, "word_vectors")(inputs["words"])  # [words, 300]
     projected = attention.Filters(vector.shape[-1], name="filters")(words)  # [words, 3 × rank]
-    score, _ = attention.ReviewScore(name="score")(vector, projected, inputs["tokens"], inputs["owner"])
+    score, _ = attention.ReviewScore(name="score")(
+        vector, projected, inputs["tokens"], inputs["owner"]
+    )
     return keras.Model(inputs, score)
 
 

@@ -40,7 +40,9 @@ class Share:
         weight[: len(own)] = self.replicas / len(rows)
         return filled, weight
 
-    def batches(self, count: int, size: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    def batches(
+        self, count: int, size: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Array, Array]]:
         """`of` each batch of one shuffled pass over `count` rows."""
         steps = math.ceil(count / size)
         for rows in np.array_split(rng.permutation(count), steps):
@@ -62,8 +64,15 @@ def building(seed: int, *, distribute: bool = False) -> Iterator[None]:
 class Trainer:
     """Takes Adam steps on an objective; see `layers.objective`."""
 
-    def __init__(self, objective: keras.Model, learning_rate: Any, *, distribute: bool = False) -> None:
-        self.objective = objective
+    def __init__(
+        self,
+        objective: keras.Model,
+        learning_rate: Any,
+        *,
+        distribute: bool = False,
+        xla: bool = True,
+    ) -> None:
+        self.objective, self._xla = objective, xla
         self._strategy = devices.strategy() if distribute else None
         with building(0, distribute=distribute):
             self.optimizer = keras.optimizers.Adam(learning_rate)
@@ -100,7 +109,7 @@ class Trainer:
             return out[1:]
 
         if strategy is None:
-            compiled = tf.function(step, jit_compile=True, autograph=False)
+            compiled = tf.function(step, jit_compile=self._xla, autograph=False)
             return lambda batches: compiled(batches[0])
 
         self._replicas, self._local = strategy.num_replicas_in_sync, []
@@ -122,8 +131,15 @@ class Trainer:
 
         try:
             return work()
-        except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError, tf.errors.FailedPreconditionError) as error:
-            raise errors.TrainingError("A worker was lost; restart all of them to resume.") from error
+        except (
+            tf.errors.UnavailableError,
+            tf.errors.AbortedError,
+            tf.errors.CancelledError,
+            tf.errors.FailedPreconditionError,
+        ) as error:
+            raise errors.TrainingError(
+                "A worker was lost; restart all of them to resume."
+            ) from error
 
     def require_same_start(self, epoch: int) -> None:
         """Refuses to go on if the workers would resume from different epochs."""
@@ -140,7 +156,9 @@ class Trainer:
 
     def epoch(self, batches: Callable[[Share], Iterator[Arrays]], seed: int, number: int) -> Array:
         """Trains on one epoch's batches, and returns each task's mean raw error."""
-        streams = zip(*(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True)
+        streams = zip(
+            *(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True
+        )
         # The next batch is made while this one is trained on.
         ahead = parallel.imap(lambda _: next(streams, None), iter(int, 1), threads=1)
         results = [self._step(list(batch)) for batch in iter(ahead.__next__, None)]
@@ -201,7 +219,10 @@ def fit(
         if np.argmin(scores) == len(scores) - 1:
             best = snapshot(model.trainable_weights)
         weights = np.exp(-2 * scorers.value(model.get_layer("tasks").log_sigma))
-        parts = [f"{t} error {e:.4f} (weight {w:.2f})" for t, e, w in zip(tasks, raw, weights, strict=True)]
+        parts = [
+            f"{t} error {e:.4f} (weight {w:.2f})"
+            for t, e, w in zip(tasks, raw, weights, strict=True)
+        ]
         parts += [f"validation RMSE {scores[-1]:.4f}"] if validate else []
         logging.info("epoch %d: %s", len(scores), ", ".join(parts))
         checkpoint.save(len(scores), state)

@@ -35,7 +35,10 @@ class DistinctWords:
         seen[tokens.ravel()] = True
         seen[tokens_module.PADDING] = True
         present = seen.nonzero()[0]
-        words, places = np.zeros(self._budget.fit(len(present)), np.int32), np.empty(self._size, np.int32)
+        words, places = (
+            np.zeros(self._budget.fit(len(present)), np.int32),
+            np.empty(self._size, np.int32),
+        )
         words[: len(present)], places[present] = present, np.arange(len(present))
         return words, places.take(tokens, mode="wrap")
 

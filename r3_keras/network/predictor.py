@@ -42,7 +42,11 @@ class NetworkPredictor(factors.Tables):
 
     @classmethod
     def of(
-        cls, train: datasets.Ratings, vectors: list[Array], scoring: keras.Model, scale: tuple[float, float]
+        cls,
+        train: datasets.Ratings,
+        vectors: list[Array],
+        scoring: keras.Model,
+        scale: tuple[float, float],
     ) -> NetworkPredictor:
         """Gives unknown IDs the mean vector."""
         users, items = (np.vstack([table, table.mean(axis=0)]) for table in vectors)

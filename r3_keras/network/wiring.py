@@ -66,7 +66,9 @@ class Network:
         table = keras.layers.Embedding(self._train.side(side)[1], width, name=f"{side}_embedding")
         vector, self._layers[f"{side}.free"] = table(rows), table
         if (values := self._features.values[side]).shape[1]:
-            mapping = keras.layers.Dense(width, use_bias=False, kernel_initializer="zeros", name=f"{side}_prior")
+            mapping = keras.layers.Dense(
+                width, use_bias=False, kernel_initializer="zeros", name=f"{side}_prior"
+            )
             vector += mapping(layers.frozen_table(values, f"{side}_features")(rows))
             self._layers[f"{side}.map"] = mapping
         if side in self._habits:
@@ -84,7 +86,11 @@ class Network:
 
     def _scoring(self, widths: list[int]) -> keras.Model:
         settings, vectors = self._settings, [keras.Input((width,)) for width in widths]
-        kind = scorers.BY_NAME[settings.scorer] if isinstance(settings.scorer, str) else settings.scorer
+        kind = (
+            scorers.BY_NAME[settings.scorer]
+            if isinstance(settings.scorer, str)
+            else settings.scorer
+        )
         score = kind(name="scorer")(*map(self._factors, vectors))
         for side, vector in zip(SIDES, vectors, strict=True):
             if settings.offsets:
@@ -159,10 +165,14 @@ class Network:
         """The rating head as ID-only tables, in the ratings' own units."""
         train, settings = self._train, self._settings
         vectors = [
-            np.concatenate([
-                scorers.value(self._vectors[side](np.arange(part.start, part.stop, dtype=np.int32)))
-                for part in arrays.slices(train.side(side)[1], 65_536)
-            ])
+            np.concatenate(
+                [
+                    scorers.value(
+                        self._vectors[side](np.arange(part.start, part.stop, dtype=np.int32))
+                    )
+                    for part in arrays.slices(train.side(side)[1], 65_536)
+                ]
+            )
             for side in SIDES
         ]
         folded = self.scoring.get_layer("scorer").fold(*map(self._factors, vectors))

@@ -72,7 +72,7 @@ def choose(names: Sequence[str], reading: options.Reading) -> dict[str, int]:
                 f"{rivals} could each be the {role} column; choose with --{role}-column, or "
                 f"rename one. The columns are {listed}."
             )
-        elif asked or role in REQUIRED:
+        elif role in REQUIRED or (asked and role not in reading.optional):
             named = f" {errors.quote(asked)}" if asked else ""
             raise reading.error(
                 f"no {role} column{named} among {listed}; name it with --{role}-column."

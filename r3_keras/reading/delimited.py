@@ -129,8 +129,10 @@ def _reject_spills(
         bad,
         numbers,
         "too many cells",
-        lambda at: f"{errors.quote(spill[at])} lies beyond the {width} columns; quote any cell "
-        "that holds the separator.",
+        lambda at: (
+            f"{errors.quote(spill[at])} lies beyond the {width} columns; quote any cell "
+            "that holds the separator."
+        ),
     )
 
 

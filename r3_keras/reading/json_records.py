@@ -77,7 +77,9 @@ def _literal(text: str) -> str:
 
 def _extract(records: pa.Array, names: dict[str, str]) -> pa.Table:
     """A string column for each role, and `broken` for a record that is not a JSON object."""
-    shape = {name: "JSON" if role in ("user", "item") else "VARCHAR" for role, name in names.items()}
+    shape = {
+        name: "JSON" if role in ("user", "item") else "VARCHAR" for role, name in names.items()
+    }
     cells = []
     for role, name in names.items():
         value = f"struct_extract(parsed, {_literal(name)})"

@@ -63,6 +63,7 @@ class Reading:
         name: The file's name, for messages.
         options: The reader's settings.
         roles: The roles wanted.
+        optional: Roles that may be absent even though a column was named for them.
         unit: What the file's rows are called in messages.
         columns: The name of the column chosen for each role.
         unused: Columns that look like text or times and were not chosen, with that role.
@@ -73,6 +74,7 @@ class Reading:
     name: str
     options: Options
     roles: Sequence[str] = ROLES
+    optional: Sequence[str] = ()
     unit: str = "row"
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     unused: dict[str, str] = dataclasses.field(default_factory=dict)

@@ -31,7 +31,7 @@ def _reject(
     return ~bad
 
 
-def _checked(part: Any, reading: options.Reading) -> Iterator[dict[str, Any]]:
+def checked(part: Any, reading: options.Reading) -> Iterator[dict[str, Any]]:
     """Yields the usable rows' values by role, with their numbers. The others are counted."""
     for batch in sources.batches(part, reading):
         try:
@@ -47,7 +47,7 @@ def _checked(part: Any, reading: options.Reading) -> Iterator[dict[str, Any]]:
 def _check(batch: options.Batch, reading: options.Reading) -> dict[str, Any]:
     values: dict[str, Any] = {"number": batch.numbers}
     keep, unusable = np.ones(len(batch.numbers), bool), {}
-    for role in datasets.SIDES:
+    for role in (role for role in datasets.SIDES if role in batch.cells):
         values[role], unusable[role] = cells.identifiers(batch.cells[role])
         keep &= pc.binary_length(values[role]).to_numpy() > 0
     reading.skip(~keep, "no user or item")
@@ -57,7 +57,7 @@ def _check(batch: options.Batch, reading: options.Reading) -> dict[str, Any]:
         keep &= ~np.isnan(values["rating"])
         rule = "is not a rating: write a plain number, such as 4 or 4.5."
         keep &= _reject(batch, "rating", keep & np.isinf(values["rating"]), rule, reading)
-    for role in datasets.SIDES:
+    for role in unusable:
         keep &= _reject(batch, role, keep & unusable[role], _ID_RULE, reading)
     if "time" in batch.cells:
         both = times.readings(batch.cells["time"])
@@ -124,10 +124,13 @@ def _index(parts: list[pa.Array]) -> tuple[ids.IdIndex, Array]:
     return ids.IdIndex(cells.encoded(distinct.take(order))), rows
 
 
-def _announce(reading: options.Reading) -> None:
+def announce(reading: options.Reading) -> None:
+    """Warns of skipped rows, and of likely columns that were not used."""
     if reading.skipped:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in reading.skipped.items())
-        logging.warning("%s: skipped %s row(s) (%s).", reading.name, reading.skipped.total(), reasons)
+        logging.warning(
+            "%s: skipped %s row(s) (%s).", reading.name, reading.skipped.total(), reasons
+        )
     for name, role in reading.unused.items():
         if role not in reading.columns:
             logging.warning(
@@ -137,15 +140,15 @@ def _announce(reading: options.Reading) -> None:
 
 
 def read_with_account(
-    source: sources.Source, settings: options.Options, roles: Sequence[str] = options.ROLES
+    source: sources.Source, settings: options.Options, optional: Sequence[str] = ()
 ) -> tuple[datasets.Reviews, list[options.Reading]]:
     """Like `read`, and also tells how each file was read."""
     store, readings = texts.Store(), []
     users, items, ratings, hashes, stamps, numbers = [], [], [], [], [], []
     for name, part in sources.parts(source):
-        reading = options.Reading(name, settings, roles)
+        reading = options.Reading(name, settings, optional=optional)
         both, rows = [np.empty((0, 2))], [np.empty(0, np.int64)]
-        for values in _checked(part, reading):
+        for values in checked(part, reading):
             count = len(values["number"])
             users.append(values["user"])
             items.append(values["item"])
@@ -160,7 +163,9 @@ def read_with_account(
         readings.append(reading)
     if not sum(map(len, numbers)):
         reasons = "".join(f" ({why}: {n:,})" for why, n in readings[0].skipped.items())
-        raise readings[0].error(f"no row has a user, an item and a rating{reasons}; check the file.")
+        raise readings[0].error(
+            f"no row has a user, an item and a rating{reasons}; check the file."
+        )
     (user_index, user_rows), (item_index, item_rows) = _index(users), _index(items)
     text_hashes = np.concatenate(hashes)
     reviews = datasets.Reviews(
@@ -172,7 +177,7 @@ def read_with_account(
         reviews = dataclasses.replace(reviews, texts=None)
     on_scale = _on_scale(reviews.ratings, numbers, readings)
     for reading in readings:
-        _announce(reading)
+        announce(reading)
     if not on_scale.any():
         raise readings[0].error("no rating is on the scale; check the scale.")
     return (reviews if on_scale.all() else reviews.take(on_scale).compact()), readings
@@ -194,12 +199,19 @@ def read(source: sources.Source, **settings: Any) -> datasets.Reviews:
     return read_with_account(source, options.Options(**settings))[0]
 
 
+def read_test(source: sources.Source, **settings: Any) -> datasets.Reviews:
+    """Reads a test file with its training file's settings. It need not have that file's text."""
+    if isinstance(source, datasets.Reviews):
+        return source
+    return read_with_account(source, options.Options(**settings), optional=("time", "text"))[0]
+
+
 def stream_ids(
     source: sources.Source, settings: options.Options
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Yields batches of (user IDs, item IDs) in file order, in bounded memory."""
     for name, part in sources.parts(source):
         reading = options.Reading(name, settings, datasets.SIDES)
-        for values in _checked(part, reading):
+        for values in checked(part, reading):
             yield values["user"], values["item"]
-        _announce(reading)
+        announce(reading)

@@ -16,6 +16,8 @@ from r3_keras.reading import columns, delimited, json_records, options, streams
 # A path, a list of paths, a pandas DataFrame or an Arrow table.
 Source = Any
 _BATCH_ROWS = 65_536
+_PARQUET = b"PAR1"
+BINARY_STARTS = (_PARQUET, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Then .xlsx and .xls.
 
 
 def parts(source: Source) -> list[tuple[str, Any]]:
@@ -47,9 +49,9 @@ def batches(part: Any, reading: options.Reading) -> Iterator[options.Batch]:
         return
     with part.open("rb") as file:
         start = file.peek(4)[:4]
-        if start == b"PAR1":
+        if start == _PARQUET:
             yield from _parquet(part, reading)
-        elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        elif start in BINARY_STARTS:
             yield from _workbook(file, reading)
         else:
             yield from _text(streams.blocks(file, reading), reading)

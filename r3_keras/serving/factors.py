@@ -38,7 +38,11 @@ class Tables(abc.ABC):
 
     def to_arrays(self) -> Arrays:
         """The model as plain arrays."""
-        return {"users": self.users.encoded, "items": self.items.encoded, "scale": np.array(self.scale)}
+        return {
+            "users": self.users.encoded,
+            "items": self.items.encoded,
+            "scale": np.array(self.scale),
+        }
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -121,7 +125,11 @@ class FactorModel(Tables):
 
     def to_arrays(self) -> Arrays:
         """The model as plain arrays."""
-        own = {"mean": np.array(self.mean), "user_table": self.user_table, "item_table": self.item_table}
+        own = {
+            "mean": np.array(self.mean),
+            "user_table": self.user_table,
+            "item_table": self.item_table,
+        }
         return super().to_arrays() | own | ({} if self.link is None else {"link": self.link})
 
     @classmethod
@@ -130,5 +138,10 @@ class FactorModel(Tables):
         low, high = stored["scale"].tolist()
         return cls(
             *(ids.IdIndex(stored["users"]), ids.IdIndex(stored["items"]), (low, high)),
-            *(float(stored["mean"]), stored["user_table"], stored["item_table"], stored.get("link")),
+            *(
+                float(stored["mean"]),
+                stored["user_table"],
+                stored["item_table"],
+                stored.get("link"),
+            ),
         )

@@ -54,7 +54,9 @@ def check_target(folder: files.Path) -> None:
         try:
             _manifest(path)
         except errors.InputError as error:
-            raise errors.InputError(f"Not overwriting {path}; name a new folder. ({error})") from None
+            raise errors.InputError(
+                f"Not overwriting {path}; name a new folder. ({error})"
+            ) from None
     existing = next(parent for parent in path.resolve().parents if parent.exists())
     if not existing.is_dir():
         raise errors.InputError(f"{existing} is a file, so {path} cannot be made; name another.")
@@ -95,13 +97,22 @@ def _write(folder: pathlib.Path, info: dict[str, Any], parts: Mapping[str, Array
 def _open(path: pathlib.Path) -> Part:
     """Maps the file now and parses it on demand, so that a later save cannot take it away."""
     with path.open("rb") as file:
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
+        content = (
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
+        )
 
     def read() -> Arrays:
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as stored:
                 return dict(stored)
-        except (zipfile.BadZipFile, ValueError, EOFError, OSError, TypeError, NotImplementedError) as error:
+        except (
+            zipfile.BadZipFile,
+            ValueError,
+            EOFError,
+            OSError,
+            TypeError,
+            NotImplementedError,
+        ) as error:
             raise errors.InputError(f"{path} is damaged; copy the folder again.") from error
 
     return read

@@ -113,14 +113,18 @@ class Model:
             rows = user_rows[part]
             rated = (nothing, nothing) if include_rated else self.rated_by(rows)
             who, item_rows, products = ranker.best(users[rows], rated, k)
-            ranks = arrays.ranges(np.ones(len(rows), np.int64), np.bincount(who, minlength=len(rows)))
+            ranks = arrays.ranges(
+                np.ones(len(rows), np.int64), np.bincount(who, minlength=len(rows))
+            )
             yield Recommendations(who + part.start, ranks, item_rows, tables.to_ratings(products))
 
     @functools.cached_property
     def _ranker(self) -> top.Ranker:
         return top.Ranker(self.folded("recommend").vectors[1], np.arange(len(self.tables.items)))
 
-    def recommend(self, users: ids.Ids, k: int = 10, **filters: Any) -> list[list[tuple[str, float]]]:
+    def recommend(
+        self, users: ids.Ids, k: int = 10, **filters: Any
+    ) -> list[list[tuple[str, float]]]:
         """For each user, up to `k` (item, predicted rating), best first.
 
         Items are ranked before predictions are clipped to the scale. An unknown user gets the best
@@ -135,7 +139,9 @@ class Model:
         rows = self.tables.users.rows(users)
         lists: list[list[tuple[str, float]]] = [[] for _ in rows]
         for block in self.recommend_blocks(rows, k, **filters):
-            pairs = zip(self.tables.items.strings(block.item_rows), block.predictions.tolist(), strict=True)
+            pairs = zip(
+                self.tables.items.strings(block.item_rows), block.predictions.tolist(), strict=True
+            )
             for position, pair in zip(block.positions.tolist(), pairs, strict=True):
                 lists[position].append(pair)
         return lists

@@ -22,7 +22,9 @@ class Ranker:
         self._items = items[self._rows]
         self._lengths = np.linalg.norm(self._items[:, 2:], axis=1)
 
-    def best(self, users: Array, rated: tuple[Array, Array], count: int) -> tuple[Array, Array, Array]:
+    def best(
+        self, users: Array, rated: tuple[Array, Array], count: int
+    ) -> tuple[Array, Array, Array]:
         """The top items of a block of users.
 
         Args:
@@ -54,13 +56,17 @@ class Ranker:
                 better = np.flatnonzero(scores > bar[:, None])
                 who, what = np.divmod(better, scores.shape[1])
                 found.append((active[who], what + part.start, scores.ravel()[better]))
-            if number & (number + 1) == 0:  # Floors rise ever more slowly, so merge ever less often.
+            if (
+                number & (number + 1) == 0
+            ):  # Floors rise ever more slowly, so merge ever less often.
                 found = [_merge(found, count, floor)]
         who, places, scores = _merge(found, count, floor)
         return who, self._rows[places], scores
 
 
-def _merge(found: list[tuple[Array, Array, Array]], count: int, floor: Array) -> tuple[Array, Array, Array]:
+def _merge(
+    found: list[tuple[Array, Array, Array]], count: int, floor: Array
+) -> tuple[Array, Array, Array]:
     """Keeps each user's best `count`, and raises `floor` to the last of them."""
     who, places, scores = (np.concatenate(column) for column in zip(*found, strict=True))
     # A float's bits, with the sign handled, sort as the float does: one key for user and score.

@@ -43,7 +43,10 @@ def columns(
         own, size = rows.side(side)
         count = activity[side] - centres[len(traits) + number]
         described[side] = [
-            *(arrays.group_means(own, t - c, size, _DAMPING[side]) for t, c in zip(traits, centres, strict=False)),
+            *(
+                arrays.group_means(own, t - c, size, _DAMPING[side])
+                for t, c in zip(traits, centres, strict=False)
+            ),
             0.3 * count,
             count * vectors[side][:, 0],
         ]
@@ -56,7 +59,11 @@ def _recent(rows: datasets.Reviews, residuals: Array) -> list[Array]:
     last = (np.cumsum(rows.counts("user")) - 1)[rows.user_rows]
     age = (rows.times[last] - rows.times) / datasets.DAY
     means = []
-    for weights in (age < 1, np.exp(-age / 100), 0.6 ** np.minimum(last - np.arange(len(rows)), 60)):
+    for weights in (
+        age < 1,
+        np.exp(-age / 100),
+        0.6 ** np.minimum(last - np.arange(len(rows)), 60),
+    ):
         weights = np.where(np.isnan(age), 0.0, weights)
         total = np.bincount(rows.user_rows, weights, len(rows.users)) + 2
         means.append(np.bincount(rows.user_rows, weights * residuals, len(rows.users)) / total)

@@ -60,10 +60,16 @@ class CoRatingPrior:
     def features(self, reviews: datasets.Reviews, visible: Array) -> dict[str, Array]:
         """Each side's singular vectors, at a spread of 0.3."""
         rows = reviews.take(visible)
-        counts = (rows.counts("user") + 1)[rows.user_rows] * (rows.counts("item") + 5)[rows.item_rows]
+        counts = (rows.counts("user") + 1)[rows.user_rows] * (rows.counts("item") + 5)[
+            rows.item_rows
+        ]
         shape = len(rows.users), len(rows.items)
-        pattern = sparse.csr_array((counts**-0.5, (rows.user_rows, rows.item_rows)), shape, np.float32)
-        values, items = linalg.top_components(lambda x: pattern.T @ (pattern @ x), shape[1], self.width)
+        pattern = sparse.csr_array(
+            (counts**-0.5, (rows.user_rows, rows.item_rows)), shape, np.float32
+        )
+        values, items = linalg.top_components(
+            lambda x: pattern.T @ (pattern @ x), shape[1], self.width
+        )
         users = pattern @ items / np.sqrt(values)
         return {"user": users * (0.3 * shape[0] ** 0.5), "item": items * (0.3 * shape[1] ** 0.5)}
 
@@ -150,7 +156,10 @@ class TextPrior:
         positions, rows = np.flatnonzero(used), reviews.take(used)
         ratings = reviews.standardised()[used]
         within = _within(rows, ratings).astype(np.float32)
-        sums = {side: np.zeros((rows.side(side)[1], vectors.shape[1]), np.float32) for side in self.sides}
+        sums = {
+            side: np.zeros((rows.side(side)[1], vectors.shape[1]), np.float32)
+            for side in self.sides
+        }
         total, slope = np.zeros((2, vectors.shape[1]), np.float32)
         for part in arrays.slices(len(rows), 262_144):
             batch = vectors[positions[part]].astype(np.float32)
@@ -158,7 +167,9 @@ class TextPrior:
             slope += within[part] @ batch
             for side in self.sides:
                 present, own = np.unique(rows.side(side)[0][part], return_inverse=True)
-                members = sparse.csr_array((np.ones(len(own), np.float32), (own, np.arange(len(own)))))
+                members = sparse.csr_array(
+                    (np.ones(len(own), np.float32), (own, np.arange(len(own))))
+                )
                 sums[side][present] += members @ batch
         slope *= self.remove_own_rating / max(within @ ratings, 1e-6)
         centre = (total - slope * ratings.sum()) / len(rows)
@@ -172,7 +183,9 @@ class TextPrior:
         """The features of a summary."""
         if summary is None:
             return {}
-        return {s: summary.sums[s] / (summary.counts[s] + self.damping)[:, None] for s in self.sides}
+        return {
+            s: summary.sums[s] / (summary.counts[s] + self.damping)[:, None] for s in self.sides
+        }
 
     def features(self, reviews: datasets.Reviews, visible: Array) -> dict[str, Array]:
         """The damped means."""

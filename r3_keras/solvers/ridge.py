@@ -24,7 +24,9 @@ def predict(users: Array, items: Array, rows: datasets.Ratings) -> Array:
         u, v = users.take(rows.user_rows[part], axis=0), items.take(rows.item_rows[part], axis=0)
         return u[:, 0] + v[:, 0] + np.einsum("nk,nk->n", u[:, 1:], v[:, 1:])
 
-    return np.concatenate([np.empty(0, np.float32), *parallel.imap(work, arrays.slices(len(rows), 65_536))])
+    return np.concatenate(
+        [np.empty(0, np.float32), *parallel.imap(work, arrays.slices(len(rows), 65_536))]
+    )
 
 
 class Side:
@@ -34,12 +36,16 @@ class Side:
         (own, size), (other, others) = rows.side(side), rows.side(datasets.other(side))
         order = np.argsort(own, kind="stable")
         bounds = np.append(0, np.cumsum(rows.counts(side))).astype(np.int32)
-        values = sparse.csr_array((targets[order], other[order], bounds), (size, others), np.float32)
+        values = sparse.csr_array(
+            (targets[order], other[order], bounds), (size, others), np.float32
+        )
         self.size = size
         self._chunks = []
         for part in arrays.slices(size, min(_CHUNK, max(size // 2 + 1, 512))):
             chunk = values[part]
-            pattern = sparse.csr_array((np.ones_like(chunk.data), chunk.indices, chunk.indptr), chunk.shape)
+            pattern = sparse.csr_array(
+                (np.ones_like(chunk.data), chunk.indices, chunk.indptr), chunk.shape
+            )
             self._chunks.append((part, chunk, pattern))
 
     def solve(

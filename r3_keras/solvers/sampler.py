@@ -53,7 +53,10 @@ class Chain:
     def __init__(self, settings: Solves, rows: datasets.Ratings, rank: int, seed: int) -> None:
         self._settings, self._seed, self._runs = settings, seed, 0
         rng = np.random.default_rng(seed)
-        self._state: Arrays = {"weights": np.ones(len(rows.users), np.float32), "noise": np.array(0.7)}
+        self._state: Arrays = {
+            "weights": np.ones(len(rows.users), np.float32),
+            "noise": np.array(0.7),
+        }
         for side in datasets.SIDES:
             vectors = 0.2 * rng.standard_normal((rows.side(side)[1], rank + 1), np.float32)
             self._state[f"{side}.vectors"] = vectors
@@ -102,7 +105,9 @@ class Chain:
             checkpoint.save(sweep + 1, snapshot)
         return {name: total / (sweeps - burn_in) for name, total in sums.items()}
 
-    def _redraw_noise(self, rows: datasets.Ratings, targets: Array, rng: np.random.Generator) -> float:
+    def _redraw_noise(
+        self, rows: datasets.Ratings, targets: Array, rng: np.random.Generator
+    ) -> float:
         state = self._state
         residuals = targets - ridge.predict(state["user.vectors"], state["item.vectors"], rows)
         squares = np.bincount(rows.user_rows, residuals**2, len(rows.users))
@@ -118,7 +123,9 @@ class Chain:
 class _Side:
     """One side's part of a sweep."""
 
-    def __init__(self, rows: datasets.Ratings, side: str, targets: Array, features: priors.Features) -> None:
+    def __init__(
+        self, rows: datasets.Ratings, side: str, targets: Array, features: priors.Features
+    ) -> None:
         self._name, self._ratings = side, ridge.Side(rows, side, targets)
         self._features = features.values[side]
         self._gram = np.zeros((self._features.shape[1],) * 2)

@@ -24,7 +24,9 @@ def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
     ends = np.flatnonzero(arrays.ends_of_runs(cells))
     cells, counts = cells[ends], np.diff(ends, prepend=-1).astype(np.float32)
     bounds = np.searchsorted(cells >> kind(16), np.arange(len(lengths) + 1)).astype(np.int32)
-    return sparse.csr_array((counts, (cells & kind(0xFFFF)).astype(np.int32), bounds), (len(lengths), words))
+    return sparse.csr_array(
+        (counts, (cells & kind(0xFFFF)).astype(np.int32), bounds), (len(lengths), words)
+    )
 
 
 def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> sparse.csr_array:
@@ -38,10 +40,11 @@ def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> spar
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encoder:
-    """A review's vector is its `tfidf` times `loadings` [words, width]."""
+    """A review's vector is its `tfidf` times `loadings` [words, width]. `usual` is the mean `tfidf`."""
 
     idf: Array
     loadings: Array
+    usual: Array
 
     @classmethod
     def fit(cls, tokens: tokens_module.Tokens, width: int) -> "Encoder":
@@ -53,7 +56,7 @@ class Encoder:
         idf = (1 + np.log((1 + len(rows)) / (1 + reviews))) * (reviews >= _LEAST_REVIEWS)
         idf = idf.astype(np.float32)
         if not idf.any():
-            return cls(idf, np.zeros((words, 0), np.float32))
+            return cls(idf, np.zeros((words, 0), np.float32), idf)
         parts = [tfidf(tokens, rows[part], idf) for part in arrays.slices(len(rows), 8192)]
         mean = sum(part.sum(axis=0) for part in parts) / np.float32(len(rows))
 
@@ -62,12 +65,14 @@ class Encoder:
             return sum(products) / np.float32(len(rows)) - np.outer(mean, mean @ basis)
 
         variances, components = linalg.top_components(covariance_times, words, width)
-        return cls(idf, components / np.sqrt(variances))
+        return cls(idf, components / np.sqrt(variances), mean)
 
     def batches(self, tokens: tokens_module.Tokens) -> Iterator[tuple[slice, Array]]:
         """Yields (rows, their vectors)."""
         parts = arrays.slices(len(tokens.lengths), 8192)
-        return parallel.imap(lambda rows: (rows, tfidf(tokens, rows, self.idf) @ self.loadings), parts)
+        return parallel.imap(
+            lambda rows: (rows, tfidf(tokens, rows, self.idf) @ self.loadings), parts
+        )
 
     def encode(self, tokens: tokens_module.Tokens, dtype: type = np.float32) -> Array:
         """[reviews, width]; zero for a review with no known word."""

@@ -1,0 +1,63 @@
+# Each target sets up its own environment on first use. docs/experiments.md lists the variables.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+# A variable set on make's command line becomes a flag. The shell reads it from the environment,
+# so a value with spaces, quotes or semicolons stays one argument.
+set = $(and $(filter command line,$(origin $(1))),$(value $(1)))
+flag = $(if $(call set,$(1)),--$(2)="$$$(1)")
+path = $(if $(call set,$(1)),--$(2)="$$(case "$$$(1)" in ("~/"*) printf %s "$$HOME$${$(1)\#?}";; (*) printf %s "$$$(1)";; esac)")
+switch = $(if $(filter-out 0 no false,$(call set,$(1))),--$(2))
+
+FILES = $(call path,DATA,data) $(call path,TEST,test)
+WHERE = $(call path,RESULTS,results) $(call flag,DEVICE,device)
+SPLIT = $(FILES) $(call flag,CATEGORY,category) $(call flag,SOURCE,source) \
+	$(call flag,BASE_URL,base-url) $(call flag,SINCE,since) $(call flag,CORE,core) \
+	$(call switch,SINGLE_PASS,single-pass) $(call switch,KEEP_REPEATS,keep-repeats)
+MODELS = $(SPLIT) $(WHERE) $(call path,VECTORS,vectors)
+TUNING = $(call flag,METHODS,methods) $(call flag,SEEDS,seeds) $(call flag,BUDGET,budget) \
+	$(call path,HFT_PROGRAM,hft-program) $(call path,DEEPCONN_DIR,deepconn-dir) \
+	$(call path,DEEPCONN_PYTHON,deepconn-python)
+BENCH = $(FILES) $(WHERE) $(call flag,ONLY,only) $(call flag,SIZE,size) \
+	$(call path,HFT_PROGRAM,hft-program)
+
+.PHONY: install demo data table2 table3 bench test lint lock
+.SILENT:
+
+install: $(READY)
+
+demo: $(READY)
+	$(BIN)/r3-paper demo $(WHERE) $(ARGS)
+
+data: $(READY)
+	$(BIN)/r3-paper data $(SPLIT) $(ARGS)
+
+table2: $(READY)
+	$(BIN)/r3-paper table2 $(MODELS) $(TUNING) $(ARGS)
+
+table3: $(READY)
+	$(BIN)/r3-paper table3 $(MODELS) $(ARGS)
+
+bench: $(READY)
+	$(BIN)/r3-paper bench $(BENCH) $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins what is installed now. Run it after changing the requirements in setup.py.
+lock:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(READY): setup.py constraints.txt
+	echo "Installing into $(VENV); the first time takes a few minutes." >&2
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]" >&2
+	touch $@

@@ -1,0 +1,101 @@
+"""A prepared split on disk: Parquet for each part, the training text in Arrow, and `split.json`."""
+
+import dataclasses
+import json
+import pathlib
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from r3_keras import errors, files, output
+from r3_keras.data import datasets, ids, splits, texts
+from r3_keras.reading import cells
+
+VERSION = 1
+
+
+def save(
+    folder: pathlib.Path, split: datasets.Split, account: splits.Account, facts: dict[str, Any]
+) -> None:
+    """Writes a new folder, whole or not at all. Held-out rows have no text to write."""
+    train = split.data.train
+    with files.atomic(folder) as partial:
+        partial.mkdir()
+        for name, rows in (
+            ("train", train),
+            ("validation", split.data.validation),
+            ("test", split.test),
+        ):
+            columns = {
+                "user_row": rows.user_rows,
+                "item_row": rows.item_rows,
+                "rating": rows.ratings,
+            }
+            if rows is train:
+                columns["time"] = train.times
+                if train.texts is not None:
+                    columns["text_row"] = train.texts.write(partial / "train.text.arrow")
+                    columns["text_hash"] = train.texts.hashes
+            _write(partial / f"{name}.parquet", columns)
+            for side in ("users", "items"):
+                _write(
+                    partial / f"{name}.{side}.parquet",
+                    {"id": output.strings_of(getattr(rows, side))},
+                )
+        manifest = {"format_version": VERSION, "account": dataclasses.asdict(account), **facts}
+        (partial / "split.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def _write(path: pathlib.Path, columns: dict[str, Any]) -> None:
+    parquet.write_table(pa.table(columns), path, use_dictionary=False, write_page_checksum=True)
+
+
+def _damaged(folder: pathlib.Path) -> errors.InputError:
+    return errors.InputError(
+        f"{folder} is damaged, or from a newer release; delete it to prepare it again."
+    )
+
+
+def load_account(folder: pathlib.Path) -> splits.Account:
+    """What the protocol removed and kept."""
+    try:
+        manifest = json.loads((folder / "split.json").read_bytes())
+        if manifest["format_version"] == VERSION:
+            return splits.Account(**manifest["account"])
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    raise _damaged(folder)
+
+
+def load(folder: pathlib.Path) -> datasets.Split:
+    """Undoes `save`."""
+
+    def read(name: str) -> pa.Table:
+        return parquet.read_table(folder / f"{name}.parquet", page_checksum_verification=True)
+
+    def part(name: str) -> tuple[list[Any], dict[str, np.ndarray]]:
+        table = read(name)
+        columns = {column: table[column].to_numpy() for column in table.column_names}
+        indexes = [
+            ids.IdIndex(cells.encoded(read(f"{name}.{s}")["id"].combine_chunks()))
+            for s in ("users", "items")
+        ]
+        return [*indexes, *(columns[c] for c in ("user_row", "item_row", "rating"))], columns
+
+    load_account(folder)
+    try:
+        (train, more), (validation, _), (test, _) = map(part, ("train", "validation", "test"))
+        text = None
+        if "text_row" in more:
+            pa.ipc.open_file(folder / "train.text.arrow")
+            text = texts.Texts(
+                texts.Store(folder / "train.text.arrow", "rb"), more["text_row"], more["text_hash"]
+            )
+    except (OSError, pa.ArrowInvalid, KeyError) as error:
+        raise _damaged(folder) from error
+    reviews = datasets.Reviews(*train, more["time"], text)  # type: ignore[call-arg]
+    return datasets.Split(
+        datasets.TrainingData(reviews, datasets.Ratings(*validation)), datasets.Ratings(*test)
+    )

@@ -1,0 +1,46 @@
+"""The benchmarks by name."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from absl import logging
+
+from experiments import table2
+from experiments.bench import peers, preparation, serving, studies, timing, training
+from r3_keras import errors, output
+from r3_keras.network import devices
+
+GENERATED = {
+    "predict": serving.predict,
+    "recommend": serving.recommend,
+    "serve": serving.commands,
+    "tokens": preparation.tokenising,
+    "data": preparation.data,
+    "train": training.commands,
+    "columns": training.columns,
+    "epoch": training.review_head,
+}
+REAL = {
+    "peers": peers.accuracy,
+    "hft": peers.hft,
+    "parts": studies.parts,
+    "text-share": studies.text_share,
+    "sparsity": studies.sparsity,
+    "update": studies.fold_in,
+}
+
+
+def run(
+    *, only: str | None = None, size: str = "both", **files: str
+) -> Iterator[tuple[str, output.Table]]:
+    """Yields each benchmark's file name and table, as it finishes."""
+    names = only.replace(",", " ").split() if only else list(GENERATED)
+    for name in names:
+        errors.one_of(GENERATED | REAL, only=name)
+    request = timing.Request(("small", "large") if size == "both" else (size,), **files)
+    for name in names:
+        logging.info("Benchmark: %s", name)
+        with table2.quietly():
+            table = (GENERATED | REAL)[name](request)
+        table = dataclasses.replace(table, notes=[*table.notes, f"Device: {devices.name()}."])
+        yield (f"{name}-{request.name}" if name in REAL else name), table

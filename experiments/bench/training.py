@@ -1,0 +1,153 @@
+"""Training: the packed review head, whole commands, and every method at Electronics' size."""
+
+import dataclasses
+import itertools
+import pathlib
+import tempfile
+from collections.abc import Iterator
+
+from experiments import methods, records, subjects
+from experiments.bench import inputs, literal, timing
+from r3_keras import method, output
+from r3_keras.arrays import Arrays
+from r3_keras.data import datasets, splits
+from r3_keras.network import devices, heads, loop, wiring
+from r3_keras.reading import reader
+from r3_keras.solvers import priors
+from r3_keras.text import corpus
+
+_LITERAL_STEPS = 30
+
+
+def _rows_a_second(
+    train: datasets.Reviews, head: heads.ReviewHead, size: int, steps: int | None
+) -> float:
+    """Training speed of the paper's model, batches included, once compiled."""
+    features = priors.Features.of([], train, train.user_rows >= 0)
+    network = wiring.Network(method.R3(regularizers=(head,)), train, features)
+    network.penalise(len(train))
+    # XLA slows the literal form down on a CPU, so it runs as Keras would run it there.
+    xla = not isinstance(head, literal.LiteralReviewHead) or not devices.name().startswith("CPU")
+    trainer, seen = loop.Trainer(network.objective, 0.005, xla=xla), [0]
+
+    def run(limit: int | None) -> None:
+        def batches(share: loop.Share) -> Iterator[Arrays]:
+            for batch in itertools.islice(network.batches(train, size, share), limit):
+                seen[0] += int((batch["rating.share"] > 0).sum())
+                yield batch
+
+        seen[0] = 0
+        trainer.epoch(batches, 0, 0)
+
+    run(steps if isinstance(head, literal.LiteralReviewHead) else None)
+    return timing.seconds(lambda: run(steps), 2 if len(train) < 1e6 else 1) ** -1 * seen[0]
+
+
+def review_head(request: timing.Request) -> output.Table:
+    """An epoch of the paper's model, packed beside literal."""
+    imdb_like = dataclasses.replace(inputs.IMDB_LIKE, rows=150_000, users=9_000, items=1_100)
+    recipes = {
+        "generated, imdb-like": imdb_like,
+        "generated, Video Games' size": inputs.sized("video_games"),
+    }
+    if "large" in request.sizes:
+        recipes["generated, Electronics' size"] = inputs.sized("electronics")
+    sources = {name: inputs.as_parquet(recipe) for name, recipe in recipes.items()}
+    rows = []
+    for name, path in (
+        sources | ({request.name: pathlib.Path(request.data)} if request.data else {})
+    ).items():
+        train = splits.for_training(reader.read(path))
+        slow = _rows_a_second(train, literal.LiteralReviewHead(), 1024, _LITERAL_STEPS)
+        for size in sorted({1024, method.R3().batch_size_for(len(train))}):
+            fast = _rows_a_second(train, heads.ReviewHead(), size, None)
+            default = " (default)" * (size == method.R3().batch_size_for(len(train)))
+            rows.append(
+                [name, f"{size:,}{default}", f"{fast:,.0f}", f"{slow:,.0f}", f"{fast / slow:.1f}×"]
+            )
+    notes = [
+        f"The literal form is timed on {_LITERAL_STEPS} batches of 1,024, the packed form on a whole epoch."
+    ]
+    return output.Table(
+        "Rows a second in training the paper's model",
+        ["Data", "Batch", "Packed", "Literal", "Ratio"],
+        rows,
+        notes,
+    )
+
+
+def commands(request: timing.Request) -> output.Table:
+    """Default training and what follows it, start to exit."""
+    shares = {"small": (1000 / 4_566_967, 0.01), "large": (0.1, 1.0)}
+    rows = []
+    for share in (share for size in request.sizes for share in shares[size]):
+        recipe = inputs.sized("electronics", share)
+        path, news = (
+            inputs.as_parquet(recipe),
+            inputs.as_parquet(
+                dataclasses.replace(recipe, rows=max(recipe.rows // 100, 50), seed=1)
+            ),
+        )
+        item = next(recipe.batches())["item"][0].as_py()
+        with tempfile.TemporaryDirectory() as scratch:
+            model = pathlib.Path(scratch, "model")
+            runs = [
+                timing.r3("train", path, "--out", model),
+                timing.r3("update", model, news, "--out", model.with_name("updated")),
+                timing.r3("evaluate", model, news),
+                timing.r3("explain", model, "--item", item, "--reviews", path),
+                timing.r3("export", model, "--format=tables", "--out", model.with_name("tables")),
+                timing.r3(
+                    "export", model, "--format=savedmodel", "--out", model.with_name("saved")
+                ),
+            ]
+        rows.append(
+            [f"{recipe.rows:,}", timing.show(*runs[0]), *(timing.show(run[0]) for run in runs[1:])]
+        )
+    header = [
+        "Generated rows",
+        "r3 train",
+        "update",
+        "evaluate",
+        "explain",
+        "export tables",
+        "export savedmodel",
+    ]
+    return output.Table(
+        "Commands, start to exit",
+        header,
+        rows,
+        ["update and evaluate read a hundredth as many rows."],
+    )
+
+
+_ONE_PASS = {"pmf": {"sweeps": 1}, "hft": {"rounds": 1}, "deepconn": {"epochs": 1, "steps": 100}}
+_ONE_PASS |= {name: {"epochs": 1} for name in ("r3", "r3-no-text")}
+
+
+def columns(request: timing.Request) -> output.Table:
+    """One pass of every built-in method of Table 2, with the process's peak memory."""
+    import resource
+
+    recipe = inputs.sized("electronics", 1.0 if "large" in request.sizes else 0.01)
+    split = subjects.of_file(str(inputs.as_parquet(recipe)), None, {}).load()
+    text = timing.seconds(lambda: corpus.of(split.data.train).word_vectors("train"))  # type: ignore[union-attr]
+    rows = [["Tokens and word2vec", "shared", timing.show(text), ""]]
+    for column in methods.Choice().columns("train"):
+        changes = _ONE_PASS.get(column.name, {})
+        with tempfile.TemporaryDirectory() as scratch:
+            record = records.fit(
+                pathlib.Path(scratch), dataclasses.replace(column.method, **changes), split, 0
+            )
+        work = ", ".join(f"{name} = {value}" for name, value in changes.items()) or "whole fit"
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        rows.append([column.heading, work, timing.show(record.facts["seconds"]), f"{peak:.1f} GB"])
+    notes = [
+        "DeepCoNN's row is a slice of an epoch, plus two passes of its towers over every document."
+    ]
+    return output.Table(
+        f"Each method on {recipe.rows:,} generated rows",
+        ["Method", "Work", "Time", "Peak so far"],
+        rows,
+        notes,
+    )

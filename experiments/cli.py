@@ -1,0 +1,197 @@
+"""The `r3-paper` command: the paper's tables, the demo and the benchmarks."""
+
+from __future__ import annotations
+
+import argparse
+import pathlib
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from absl import logging
+
+from experiments import paper
+from r3_keras import errors, files
+from r3_keras.cli import flags, shell
+
+if TYPE_CHECKING:
+    from experiments import methods, subjects
+    from r3_keras import output
+
+
+def _add_results(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--results", default="results", metavar="DIR", help="where tables and records go"
+    )
+    flags.add_device(parser)
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--category", help="an Amazon 2018 category (default: the paper's three)")
+    which.add_argument("--data", metavar="FILE", help="any review file, in place of a category")
+    parser.add_argument(
+        "--test", metavar="FILE", help="test ratings for --data (default: each user's last)"
+    )
+    parser.add_argument("--source", help="5-core (default) or full")
+    parser.add_argument("--base-url", metavar="URL", help="where the categories are published")
+    parser.add_argument("--since", metavar="DATE", help="the first day (2013-01-01 for a category)")
+    parser.add_argument(
+        "--core", type=int, metavar="K", help="least ratings of an ID (5 for a category)"
+    )
+    parser.add_argument("--single-pass", action="store_true", help="apply --core once")
+    parser.add_argument("--keep-repeats", action="store_true", help="as the paper did; they leak")
+    flags.add_reading(parser)
+
+
+def _add_table3(parser: argparse.ArgumentParser) -> None:
+    _add_data(parser)
+    _add_results(parser)
+    parser.add_argument(
+        "--vectors", help="google-news (the paper's categories), train (others) or a file"
+    )
+
+
+def _add_table2(parser: argparse.ArgumentParser) -> None:
+    _add_table3(parser)
+    parser.add_argument(
+        "--methods", help="some of stats,offsets,pmf,hft,deepconn,r3-no-text,r3,r3-plus"
+    )
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="how many seeds")
+    parser.add_argument("--budget", help="quick, default or full")
+    parser.add_argument("--hft-program", metavar="FILE", help="your build of the published HFT")
+    parser.add_argument("--deepconn-dir", metavar="DIR", help="your copy of the published DeepCoNN")
+    parser.add_argument(
+        "--deepconn-python", metavar="FILE", help="a Python 2.7 with TensorFlow 0.12"
+    )
+
+
+def _add_bench(parser: argparse.ArgumentParser) -> None:
+    _add_results(parser)
+    parser.add_argument(
+        "--only", help="benchmarks, separated by commas (default: all on generated data)"
+    )
+    parser.add_argument(
+        "--size", choices=("small", "large", "both"), default="both", help="of generated inputs"
+    )
+    parser.add_argument(
+        "--data", metavar="FILE", help="real reviews, for the benchmarks that take them"
+    )
+    parser.add_argument("--test", metavar="FILE", help="test ratings for --data")
+    parser.add_argument("--hft-program", metavar="FILE", help="your build of the published HFT")
+
+
+def _subjects(arguments: shell.Arguments) -> list[subjects.Subject]:
+    from data_prep import catalogue
+    from experiments import subjects
+
+    protocol = shell.given(arguments, "since", "core", "single_pass", "keep_repeats")
+    where, reading = shell.given(arguments, "source", "base_url"), flags.reading(arguments)
+    if misplaced := (where if arguments.data else reading | shell.given(arguments, "test")):
+        flag = "--" + next(iter(misplaced)).replace("_", "-")
+        raise errors.InputError(
+            f"{flag} goes with {'--category' if arguments.data else '--data'}; drop it."
+        )
+    if arguments.data:
+        return [subjects.of_file(arguments.data, arguments.test, reading, **protocol)]
+    names = [arguments.category] if arguments.category else paper.CATEGORIES
+    return [subjects.of_category(catalogue.Download(name, **where), **protocol) for name in names]
+
+
+def _folder(arguments: shell.Arguments, chosen: Sequence[subjects.Subject]) -> pathlib.Path:
+    name = re.sub(r"[^\w-]+", "_", chosen[0].name) if len(chosen) == 1 else "paper"
+    return pathlib.Path(arguments.results, "tables", name)
+
+
+def _publish(table: output.Table, stem: pathlib.Path, *, csv: bool = True) -> None:
+    formats = {".md": table.markdown(), ".tex": table.latex()} | (
+        {".csv": table.csv()} if csv else {}
+    )
+    for ending, text in formats.items():
+        files.write_text(stem.with_name(stem.name + ending), text)
+    print(table.text(), flush=True)
+    logging.info("Saved %s.*", stem)
+
+
+def _table2(
+    arguments: shell.Arguments,
+    chosen: Sequence[subjects.Subject],
+    choice: methods.Choice,
+    seeds: int,
+    vectors: str | None,
+) -> None:
+    from experiments import table2
+
+    records, folder = pathlib.Path(arguments.results, "records"), _folder(arguments, chosen)
+    results = table2.measure(chosen, choice, seeds=seeds, vectors=vectors, folder=records)
+    table2.save_details(results, folder)
+    _publish(
+        table2.table(results, choice.columns("train"), choice.budget), folder / "table2", csv=False
+    )
+
+
+def data(arguments: shell.Arguments) -> None:
+    """Download and split a category, and print Table 1."""
+    from experiments import table1
+
+    print(table1.make(_subjects(arguments)).text())
+
+
+def accuracy(arguments: shell.Arguments) -> None:
+    """Tune and score every method: Table 2."""
+    from experiments import methods
+
+    flags.select_device(arguments)
+    settings = shell.given(arguments, "budget", "hft_program", "deepconn_dir", "deepconn_python")
+    if arguments.methods:
+        settings["names"] = (
+            arguments.methods.lower().replace("r3+", "r3-plus").replace(",", " ").split()
+        )
+    choice = methods.Choice(**settings)
+    _table2(arguments, _subjects(arguments), choice, arguments.seeds, arguments.vectors)
+
+
+def speed(arguments: shell.Arguments) -> None:
+    """Time R3 and DeepCoNN: Table 3."""
+    from experiments import table3
+
+    flags.select_device(arguments)
+    chosen = _subjects(arguments)
+    _publish(table3.make(chosen, arguments.vectors), _folder(arguments, chosen) / "table3")
+
+
+def demo(arguments: shell.Arguments) -> None:
+    """Print Tables 1 to 3 for a small generated sample."""
+    from experiments import methods, subjects, table1, table3
+
+    flags.select_device(arguments)
+    chosen = [subjects.generated()]
+    print(
+        "These reviews are generated, with a planted text signal. They say nothing of real data.\n"
+    )
+    _publish(table1.make(chosen), _folder(arguments, chosen) / "table1")
+    _table2(arguments, chosen, methods.Choice(budget="quick"), 2, None)
+    _publish(table3.make(chosen, None), _folder(arguments, chosen) / "table3")
+
+
+def bench(arguments: shell.Arguments) -> None:
+    """Time each feature beside its baseline."""
+    from experiments.bench import suite
+
+    flags.select_device(arguments)
+    for name, table in suite.run(
+        **shell.given(arguments, "only", "size", "data", "test", "hft_program")
+    ):
+        _publish(table, pathlib.Path(arguments.results, "bench", name))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs `r3-paper`, and returns its exit status."""
+    commands: dict[str, shell.Command] = {
+        "data": (_add_data, data),
+        "table2": (_add_table2, accuracy),
+        "table3": (_add_table3, speed),
+        "demo": (_add_results, demo),
+        "bench": (_add_bench, bench),
+    }
+    return shell.run("r3-paper", "Reproduce the tables of the R3 paper.", commands, argv)

@@ -1,0 +1,36 @@
+"""`r3 evaluate`."""
+
+import argparse
+import json
+
+import r3_keras
+from r3_keras.cli import flags, shell
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_folder(parser)
+    flags.add_files(parser)
+    parser.add_argument("-k", type=int, default=10, help="list length for hit rate and NDCG")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: shell.Arguments) -> None:
+    """Score a model on held-out ratings."""
+    model = r3_keras.load(arguments.model)
+    result = r3_keras.evaluate(model, arguments.files, k=arguments.k, **flags.reading(arguments))
+    if arguments.json:
+        print(json.dumps(result, indent=2))
+        return
+    print(
+        f"{result['rows']:,} ratings; {result['unknown_users']:,} by an unknown user, "
+        f"{result['unknown_items']:,} of an unknown item"
+    )
+    labels = {
+        "rmse": "RMSE",
+        "mae": "MAE",
+        "hit_rate": f"Hit rate@{arguments.k}",
+        "ndcg": f"NDCG@{arguments.k}",
+    }
+    for key in (key for key in labels if key in result):
+        (_, ours), (other, theirs) = result[key].items()
+        print(f"{labels[key]:<12} {ours:.4f}  ({other.replace('_', ' ')} {theirs:.4f})")

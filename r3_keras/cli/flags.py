@@ -1,0 +1,82 @@
+"""Arguments that several subcommands take."""
+
+import argparse
+from typing import Any
+
+from r3_keras.cli import shell
+
+_ROLES = ("user", "item", "rating", "time", "text")
+_MODEL_SETTINGS = {
+    "rank": (int, "the number of factors (default: 16, or 8 for the paper's model)"),
+    "scorer": (str, "dot, outer or mlp"),
+    "vectors": (str, "the paper's word vectors: train (default), google-news or a word2vec file"),
+    "l2": (float, "the L2, where Adam trains the vectors (default: tuned)"),
+    "learning_rate": (float, "Adam's learning rate"),
+    "batch_size": (int, "rows in one of Adam's steps"),
+    "epochs": (int, "the most epochs"),
+}
+
+
+def add_model_folder(parser: argparse.ArgumentParser) -> None:
+    """The first argument of every subcommand that uses a trained model."""
+    parser.add_argument("model", metavar="DIR", help="a model folder")
+
+
+def add_files(parser: argparse.ArgumentParser, name: str = "FILE") -> None:
+    """Input files, and how to read them."""
+    parser.add_argument("files", nargs="+", metavar=name, help="files, or a folder of parts")
+    add_reading(parser)
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """The reader's settings."""
+    group = parser.add_argument_group("reading files")
+    for role in _ROLES:
+        group.add_argument(f"--{role}-column", metavar="NAME", help=f"the {role} column")
+    group.add_argument("--columns", metavar="A,B,…", help="names for a file with no header")
+    group.add_argument("--date-order", choices=("day-first", "month-first"), help="for 01/02/2024")
+    group.add_argument(
+        "--scale", nargs=2, type=float, metavar=("LOW", "HIGH"), help="of the ratings"
+    )
+    group.add_argument("--skip-bad-rows", action="store_true", help="skip and count bad rows")
+
+
+def reading(arguments: shell.Arguments) -> dict[str, Any]:
+    """The reader's settings that were given."""
+    names = [f"{role}_column" for role in _ROLES]
+    return shell.given(arguments, *names, "columns", "date_order", "scale", "skip_bad_rows")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    """Where Keras runs."""
+    parser.add_argument(
+        "--device", choices=("auto", "cpu", "gpu"), default="auto", help="auto uses a visible GPU"
+    )
+
+
+def select_device(arguments: shell.Arguments) -> None:
+    """Applies `--device`."""
+    if arguments.device != "auto":
+        from r3_keras.network import devices
+
+        devices.select(arguments.device)
+
+
+def add_model_settings(parser: argparse.ArgumentParser) -> None:
+    """The preset, and changes to it."""
+    group = parser.add_argument_group("the model")
+    group.add_argument(
+        "--preset",
+        choices=("plus", "paper"),
+        default="plus",
+        help="R3+ (default) or the paper's R3",
+    )
+    for name, (kind, about) in _MODEL_SETTINGS.items():
+        group.add_argument(f"--{name.replace('_', '-')}", type=kind, help=about)
+    add_device(parser)
+
+
+def model_settings(arguments: shell.Arguments) -> dict[str, Any]:
+    """The model's and the reader's settings that were given."""
+    select_device(arguments)
+    return shell.given(arguments, "preset", *_MODEL_SETTINGS) | reading(arguments)

@@ -1,0 +1,71 @@
+"""What both commands share: parsing, logging, and turning failures into one line."""
+
+import argparse
+import logging as standard_logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+from absl import logging
+from absl.flags import argparse_flags
+
+from r3_keras import errors
+
+Arguments = argparse.Namespace
+# Adds a subcommand's arguments; and runs it. The latter's docstring is the subcommand's help.
+Command = tuple[Callable[[argparse.ArgumentParser], None], Callable[[Arguments], None]]
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # With abbreviations, --see would pass for --seed.
+        super().__init__(inherited_absl_flags=None, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise errors.InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def _log_to_stderr(quiet: bool) -> None:
+    handler = standard_logging.StreamHandler(sys.stderr)
+    handler.addFilter(lambda record: "site-packages/tensorflow" not in record.pathname)
+    logger = logging.get_absl_logger()
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(standard_logging.WARNING if quiet else standard_logging.INFO)
+
+
+def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[str] | None) -> int:
+    """Runs one subcommand, and returns the exit status: 2 for bad input, 1 for other failures."""
+    parser = _Parser(prog=name, description=about)
+    choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for command, (add_arguments, action) in commands.items():
+        own = choices.add_parser(command, help=action.__doc__, description=action.__doc__)
+        add_arguments(own)
+        own.add_argument("--quiet", action="store_true", help="log warnings only")
+    try:
+        arguments = parser.parse_args(argv)
+        _log_to_stderr(arguments.quiet)
+        commands[arguments.command][1](arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has all it wants. Python would complain again when it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        print(f"{name}: interrupted; the same command resumes.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except (errors.R3Error, OSError) as error:
+        print(f"{name}: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        is_bad_path = isinstance(
+            error, FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError
+        )
+        return 2 if isinstance(error, errors.InputError) or is_bad_path else 1
+    return 0
+
+
+def given(arguments: Arguments, *names: str) -> dict[str, Any]:
+    """The named arguments that the user set."""
+    values = {name: getattr(arguments, name, None) for name in names}
+    return {
+        name: value for name, value in values.items() if value is not None and value is not False
+    }

@@ -1,0 +1,44 @@
+"""`r3 train`."""
+
+import argparse
+
+import r3_keras
+from r3_keras.cli import flags, shell
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_files(parser)
+    parser.add_argument("--out", required=True, metavar="DIR", help="the model folder to write")
+    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
+    parser.add_argument(
+        "--text", choices=("real", "shuffled", "none"), default="real", help="the text to train on"
+    )
+    parser.add_argument(
+        "--distribute", action="store_true", help="use all local GPUs, or the hosts of TF_CONFIG"
+    )
+    flags.add_model_settings(parser)
+
+
+def run(arguments: shell.Arguments) -> None:
+    """Train a model on a review file."""
+    from r3_keras.serving import folder
+
+    folder.check_target(arguments.out)
+    settings = flags.model_settings(arguments) | shell.given(
+        arguments, "seed", "text", "distribute"
+    )
+    model = r3_keras.train(arguments.files, **settings)
+
+    from r3_keras.network import devices
+
+    if devices.is_chief(arguments.distribute):
+        model.save(arguments.out)
+        data, rmse = model.info["data"], model.info["validation"].get("rmse")
+        print(
+            f"Saved {arguments.out}: {data['rows']:,} ratings, {data['users']:,} users, "
+            f"{data['items']:,} items; "
+            + ("too few to validate on" if rmse is None else f"validation RMSE {rmse:.4f}")
+            + "".join(
+                f"; {model.info[key]}" for key in ("word_vectors", "device") if key in model.info
+            )
+        )

@@ -1,0 +1,23 @@
+"""`r3 update`."""
+
+import argparse
+
+import r3_keras
+from r3_keras.cli import flags, shell
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model_folder(parser)
+    flags.add_files(parser, "NEW_REVIEWS")
+    parser.add_argument("--out", required=True, metavar="DIR2", help="the model folder to write")
+
+
+def run(arguments: shell.Arguments) -> None:
+    """Fold new users, items and ratings into a model, without retraining."""
+    model = r3_keras.update(
+        r3_keras.load(arguments.model), arguments.files, **flags.reading(arguments)
+    )
+    model.save(arguments.out)
+    print(
+        f"Saved {arguments.out}: {len(model.tables.users):,} users, {len(model.tables.items):,} items"
+    )
