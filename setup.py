@@ -31,6 +31,7 @@ setuptools.setup(
         "scipy>=1.14",
         "tensorflow>=2.21",
         "tensorflow-datasets>=4.9.9",
+        "threadpoolctl>=3.5",
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.21"],

@@ -54,6 +54,7 @@ class Hft:
         errors.at_least(0.0, text_weight=self.text_weight, factor_l2=self.factor_l2)
         errors.at_least(0.0, user_l2=self.user_l2, item_l2=self.item_l2)
 
+    @parallel.single_threaded_blas()
     def fit(self, data: datasets.TrainingData, *, seed: int) -> factors.FactorModel:
         """Alternates the topics' expected counts with L-BFGS on everything else."""
         objective, rng = Objective(self, data.train), np.random.default_rng(seed)

@@ -17,7 +17,7 @@ BUDGETS = ("quick", "default", "full")
 _VALUES = {"quick": 1, "default": 3, "full": 5}
 _OFFSETS = {"user_l2": (3.0, 1.5, 6.0, 0.7, 12.0), "item_l2": (10.0, 4.0, 20.0, 2.0, 40.0)}
 _FACTORS = {"factor_l2": (12.0, 9.0, 20.0, 6.0, 40.0)}
-_ADAM = {"l2": (*training.L2_GRID, 1.0, 100.0), "learning_rate": (0.005, 0.002, 0.015, 0.001, 0.03)}
+_ADAM = {"l2": (*training.L2_GRID, 3.0, 50.0), "learning_rate": (0.003, 0.001, 0.01, 0.0005, 0.02)}
 _DEEPCONN = {"learning_rate": (0.002, 0.0005, 0.006, 0.0002, 0.001)}
 
 

@@ -193,8 +193,9 @@ def _prior_weights(
     pull = stored["item.words"] @ direction
     used = review_vectors.tfidf(tokens, slice(None), stored["idf"])
     damped = len(tokens.lengths) + stored["damping"]
-    # Words such as "the" pull every item alike, so only use beyond the usual counts.
-    excess = np.maximum(used.sum(axis=0) - len(tokens.lengths) * stored["usual"], 0)
+    # Words such as "with" pull every item alike, so only use well beyond the usual counts.
+    usual = len(tokens.lengths) * stored["usual"]
+    excess = np.maximum(used.sum(axis=0) - 1.5 * usual - 0.5 * np.sqrt(usual), 0)
     moves = pull * excess / damped
     order = np.argsort(-moves)
     chosen = [

@@ -43,10 +43,10 @@ class R3:
     link: bool = False
     habits: bool = False
     solves: sampler.Solves | None = None
-    l2: float = 10.0
+    l2: float = 30.0
     offset_l2: float = 4.0
     prior_l2: float = 1000.0
-    learning_rate: float = 0.005
+    learning_rate: float = 0.003
     batch_size: int | None = None
     epochs: int = 60
     patience: int = 4

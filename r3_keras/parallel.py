@@ -1,6 +1,7 @@
 """Ordered, bounded work on threads, for library calls that release the interpreter lock."""
 
 import collections
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
@@ -13,6 +14,15 @@ Result = TypeVar("Result")
 def cores() -> int:
     """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """For work on `imap`'s threads, which BLAS's own would starve by spinning between calls."""
+    import threadpoolctl
+
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield
 
 
 def imap(

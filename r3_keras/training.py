@@ -13,7 +13,7 @@ from r3_keras.serving import model
 
 TEXTS = ("real", "shuffled", "none")
 PRESETS = ("plus", "paper")
-L2_GRID = (10.0, 3.0, 30.0)
+L2_GRID = (30.0, 10.0, 100.0)
 
 
 def settings_of(preset: str | method.R3, **changes: Any) -> tuple[method.R3, tuning.Grid]:

@@ -1,6 +1,8 @@
 """What both commands share: parsing, logging, and turning failures into one line."""
 
 import argparse
+import atexit
+import gc
 import logging as standard_logging
 import os
 import signal
@@ -43,6 +45,7 @@ def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[s
         own = choices.add_parser(command, help=action.__doc__, description=action.__doc__)
         add_arguments(own)
         own.add_argument("--quiet", action="store_true", help="log warnings only")
+    atexit.register(gc.freeze)  # Spares a last scan of TensorFlow's objects, which takes a second.
     try:
         arguments = parser.parse_args(argv)
         _log_to_stderr(arguments.quiet)

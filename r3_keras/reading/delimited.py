@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from r3_keras import errors
-from r3_keras.reading import columns, options, streams
+from r3_keras.reading import cells, columns, options, streams
 
 HEAD_ROWS = 50
 _MAX_COLUMNS = 500
-_SPARE_COLUMNS = 1
 
 
 def _whole_lines(text: Iterable[bytes], reading: options.Reading) -> Iterator[bytes]:
@@ -67,20 +66,20 @@ class _File:
         if self.connection.execute(f"SELECT 1 FROM {rows} WHERE {ragged} LIMIT 1").fetchall():
             self.quote = '"'
 
-    def unquoted(self, cells: pa.Array) -> pa.Array:
+    def unquoted(self, text: pa.Array) -> pa.Array:
         """The cells, less the quotes that `drop_quoting_if_unused` left around them."""
         if self.quote:
-            return cells
-        inner = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
-        return pc.if_else(pc.match_substring_regex(cells, r'^"([^"]|"")*"$'), inner, cells)
+            return text
+        inner = pc.replace_substring(pc.utf8_slice_codeunits(text, 1, -1), '""', '"')
+        return pc.if_else(pc.match_substring_regex(text, r'^"([^"]|"")*"$'), inner, text)
 
 
 def trimmed(row: Iterable[Any]) -> list[str]:
     """A row's cells as bare text, without the empty ones at its end."""
-    cells = ["" if cell is None else str(cell).strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    bare = ["" if cell is None else str(cell).strip() for cell in row]
+    while bare and not bare[-1]:
+        bare.pop()
+    return bare
 
 
 def choose_from_head(head: list[list[str]], reading: options.Reading) -> tuple[int, int, dict]:
@@ -107,18 +106,22 @@ def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
     if file.separator == "\t":
         file.drop_quoting_if_unused(width)
     wanted = ", ".join(f"c{at} AS {role}_" for role, at in chosen.items())
-    rows = file.scan(width + _SPARE_COLUMNS, "store_rejects=true")
-    query = f"SELECT {wanted}, trim(c{width}) <> '' AS spills, c{width} AS spill FROM {rows}"
+    rows = file.scan(width + 1, "store_rejects=true")
+    whole = ", ".join(f"c{at}" for at in range(width + 1))
+    blank = f"CASE WHEN c0 > '!' THEN false ELSE trim(concat({whole})) = '' END AS blank"
+    query = (
+        f"SELECT {wanted}, {blank}, trim(c{width}) <> '' AS spills, c{width} AS spill FROM {rows}"
+    )
     start = 1
     for batch in file.connection.sql(query).to_arrow_reader(65_536):
         numbers = np.arange(start, start + len(batch))
         start += len(batch)
-        spills = batch["spills"].fill_null(False).to_numpy(zero_copy_only=False) & (numbers > skip)
+        spills = cells.mask(batch["spills"]) & (numbers > skip)
         _reject_spills(batch["spill"], spills, numbers, width, reading)
-        keep = ~spills & (numbers > skip)
+        keep = ~spills & (numbers > skip) & ~cells.mask(batch["blank"])
         batch = batch if keep.all() else batch.filter(keep)
-        cells = {role: file.unquoted(batch[f"{role}_"]) for role in chosen}
-        yield options.Batch(cells, numbers[keep])
+        found = {role: file.unquoted(batch[f"{role}_"]) for role in chosen}
+        yield options.Batch(found, numbers[keep])
     _check_rejects(file, width, reading)
 
 

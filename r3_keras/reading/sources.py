@@ -63,7 +63,8 @@ def _text(blocks: Iterator[bytes], reading: options.Reading) -> Iterator[options
     if not opening:
         raise reading.error("the file is empty; give one that holds ratings.")
     text = itertools.chain([first], blocks)
-    if opening.startswith(b"{") or opening in (b"[{", b"[]", b"[["):
+    named_json = reading.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
+    if named_json or opening.startswith(b"{") or opening in (b"[{", b"[]", b"[["):
         return json_records.batches(text, reading, is_array=opening.startswith(b"["))
     return delimited.batches(text, reading)
 
@@ -151,9 +152,11 @@ def _workbook(file: Any, reading: options.Reading) -> Iterator[options.Batch]:
         listed = " and ".join(map(errors.quote, best))
         raise reading.error(f"the sheets {listed} each hold ratings; save each as its own file.")
     skip, _, chosen = delimited.choose_from_head(heads[best[0]], reading)
-    rows = sheets[best[0]][skip:]
+    rows = sheets[best[0]]
+    filled = [at for at in range(skip, len(rows)) if delimited.trimmed(rows[at])]
+    rows = [rows[at] for at in filled]
     cells = {
         role: _as_text(row[at] if at < len(row) else None for row in rows)
         for role, at in chosen.items()
     }
-    yield options.Batch(cells, np.arange(len(rows)) + skip + 1)
+    yield options.Batch(cells, np.array(filled) + 1)

@@ -14,7 +14,7 @@ from r3_keras import arrays, parallel
 from r3_keras.arrays import Array
 from r3_keras.data import datasets
 
-_CHUNK = 4096  # Regressions solved at once: their matrices then stay in the processor's cache.
+_CHUNK = 6000  # Regressions solved at once. A power of 2 would make transposes thrash the cache.
 
 
 def predict(users: Array, items: Array, rows: datasets.Ratings) -> Array:

@@ -11,12 +11,11 @@ variance. A group of features that does not help, such as useless text, gets a v
 """
 
 import dataclasses
-import math
 
 import numpy as np
 from absl import logging
 
-from r3_keras import arrays, checkpoints, errors
+from r3_keras import arrays, checkpoints, errors, parallel
 from r3_keras.arrays import Array, Arrays
 from r3_keras.data import datasets
 from r3_keras.solvers import priors, ridge
@@ -28,7 +27,7 @@ class Solves:
 
     Attributes:
         sweeps: Sweeps of the first fit; the refit takes half as many more. By default 120, falling
-            to 40 on millions of rows, where each sweep is dearer and tells more.
+            to 48 beyond 10,000 IDs, where each sweep is dearer.
         user_noise: How many ratings it takes to half believe that a user is more or less erratic
             than others. None gives all users one noise level.
         average: Averages the sweeps after the first quarter. Otherwise the last one stands.
@@ -42,9 +41,9 @@ class Solves:
         errors.at_least(2, sweeps=self.sweeps)
         errors.at_least(1.0, user_noise=self.user_noise)
 
-    def count(self, rows: int) -> int:
-        """The sweeps of the first fit on this many rows."""
-        return self.sweeps or int(np.clip(120 * math.sqrt(500_000 / rows), 40, 120))
+    def count(self, ids: int) -> int:
+        """The sweeps of the first fit for this many users and items."""
+        return self.sweeps or min(max(120 * 10_000 // ids, 48), 120)
 
 
 class Chain:
@@ -62,6 +61,7 @@ class Chain:
             self._state[f"{side}.vectors"] = vectors
             self._state[f"{side}.variance"] = np.array([0.12] + [0.04] * rank)
 
+    @parallel.single_threaded_blas()
     def run(
         self,
         rows: datasets.Ratings,
@@ -75,7 +75,7 @@ class Chain:
             Means over the sweeps: "noise", the users' "weights", and for each side ".vectors"
             [IDs, width], ".map" [features, width] and ".variance" [width].
         """
-        sweeps = self._settings.count(len(rows))
+        sweeps = self._settings.count(len(rows.users) + len(rows.items))
         sweeps, burn_in = (sweeps // 2, sweeps // 16) if self._runs else (sweeps, sweeps // 4)
         burn_in = burn_in if self._settings.average else sweeps - 1
         self._runs += 1
