@@ -8,20 +8,19 @@ READY := $(VENV)/.installed
 # so a value with spaces, quotes or semicolons stays one argument.
 set = $(and $(filter command line,$(origin $(1))),$(value $(1)))
 flag = $(if $(call set,$(1)),--$(2)="$$$(1)")
-path = $(if $(call set,$(1)),--$(2)="$$(case "$$$(1)" in ("~/"*) printf %s "$$HOME$${$(1)\#?}";; (*) printf %s "$$$(1)";; esac)")
 switch = $(if $(filter-out 0 no false,$(call set,$(1))),--$(2))
 
-FILES = $(call path,DATA,data) $(call path,TEST,test)
-WHERE = $(call path,RESULTS,results) $(call flag,DEVICE,device)
+FILES = $(call flag,DATA,data) $(call flag,TEST,test)
+WHERE = $(call flag,RESULTS,results) $(call flag,DEVICE,device)
 SPLIT = $(FILES) $(call flag,CATEGORY,category) $(call flag,SOURCE,source) \
 	$(call flag,BASE_URL,base-url) $(call flag,SINCE,since) $(call flag,CORE,core) \
 	$(call switch,SINGLE_PASS,single-pass) $(call switch,KEEP_REPEATS,keep-repeats)
-MODELS = $(SPLIT) $(WHERE) $(call path,VECTORS,vectors)
+MODELS = $(SPLIT) $(WHERE) $(call flag,VECTORS,vectors)
 TUNING = $(call flag,METHODS,methods) $(call flag,SEEDS,seeds) $(call flag,BUDGET,budget) \
-	$(call path,HFT_PROGRAM,hft-program) $(call path,DEEPCONN_DIR,deepconn-dir) \
-	$(call path,DEEPCONN_PYTHON,deepconn-python)
+	$(call flag,HFT_PROGRAM,hft-program) $(call flag,DEEPCONN_DIR,deepconn-dir) \
+	$(call flag,DEEPCONN_PYTHON,deepconn-python)
 BENCH = $(FILES) $(WHERE) $(call flag,ONLY,only) $(call flag,SIZE,size) \
-	$(call path,HFT_PROGRAM,hft-program)
+	$(call flag,HFT_PROGRAM,hft-program)
 
 .PHONY: install demo data table2 table3 bench test lint lock
 .SILENT:

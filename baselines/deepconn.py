@@ -164,7 +164,8 @@ class Network:
                 for n, shape in shapes.items()
             }
             filters = attention.Filters(
-                settings.filters, keras.initializers.TruncatedNormal(stddev=0.1)
+                settings.filters,
+                keras.initializers.TruncatedNormal(stddev=0.1 / word_vectors.LENGTH),
             )
             pooled = MaxOverWindows()(filters(lookup(own["words"])), own["tokens"])
             dense = keras.layers.Dense(

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pathlib
+from concurrent import futures
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,14 @@ def save(
 ) -> None:
     """Writes a new folder, whole or not at all. Held-out rows have no text to write."""
     train = split.data.train
-    with files.atomic(folder) as partial:
+    with files.atomic(folder) as partial, futures.ThreadPoolExecutor(1) as pool:
         partial.mkdir()
-        for name, rows in (
-            ("train", train),
-            ("validation", split.data.validation),
-            ("test", split.test),
-        ):
+        text_rows = train.texts and pool.submit(train.texts.write, partial / "train.text.arrow")
+        parts = {"test": split.test, "validation": split.data.validation, "train": train}
+        for name, rows in parts.items():
+            for side in ("users", "items"):
+                index = output.strings_of(getattr(rows, side))
+                _write(partial / f"{name}.{side}.parquet", {"id": index})
             columns = {
                 "user_row": rows.user_rows,
                 "item_row": rows.item_rows,
@@ -35,15 +37,9 @@ def save(
             }
             if rows is train:
                 columns["time"] = train.times
-                if train.texts is not None:
-                    columns["text_row"] = train.texts.write(partial / "train.text.arrow")
-                    columns["text_hash"] = train.texts.hashes
+                if text_rows:
+                    columns |= {"text_row": text_rows.result(), "text_hash": train.text_hashes}
             _write(partial / f"{name}.parquet", columns)
-            for side in ("users", "items"):
-                _write(
-                    partial / f"{name}.{side}.parquet",
-                    {"id": output.strings_of(getattr(rows, side))},
-                )
         manifest = {"format_version": VERSION, "account": dataclasses.asdict(account), **facts}
         (partial / "split.json").write_text(json.dumps(manifest, indent=2) + "\n")
 

@@ -19,9 +19,18 @@ if TYPE_CHECKING:
     from r3_keras import output
 
 
+def _path(given: str) -> str:
+    """Expands ~, which the shell leaves alone in make's variables."""
+    return str(pathlib.Path(given).expanduser()) if given.startswith("~/") else given
+
+
 def _add_results(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--results", default="results", metavar="DIR", help="where tables and records go"
+        "--results",
+        default="results",
+        metavar="DIR",
+        type=_path,
+        help="where tables and records go",
     )
     flags.add_device(parser)
 
@@ -29,9 +38,14 @@ def _add_results(parser: argparse.ArgumentParser) -> None:
 def _add_data(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--category", help="an Amazon 2018 category (default: the paper's three)")
-    which.add_argument("--data", metavar="FILE", help="any review file, in place of a category")
+    which.add_argument(
+        "--data", metavar="FILE", type=_path, help="any review file, in place of a category"
+    )
     parser.add_argument(
-        "--test", metavar="FILE", help="test ratings for --data (default: each user's last)"
+        "--test",
+        metavar="FILE",
+        type=_path,
+        help="test ratings for --data (default: each user's last)",
     )
     parser.add_argument("--source", help="5-core (default) or full")
     parser.add_argument("--base-url", metavar="URL", help="where the categories are published")
@@ -48,7 +62,9 @@ def _add_table3(parser: argparse.ArgumentParser) -> None:
     _add_data(parser)
     _add_results(parser)
     parser.add_argument(
-        "--vectors", help="google-news (the paper's categories), train (others) or a file"
+        "--vectors",
+        type=_path,
+        help="google-news (the paper's categories), train (others) or a file",
     )
 
 
@@ -59,10 +75,14 @@ def _add_table2(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="how many seeds")
     parser.add_argument("--budget", help="quick, default or full")
-    parser.add_argument("--hft-program", metavar="FILE", help="your build of the published HFT")
-    parser.add_argument("--deepconn-dir", metavar="DIR", help="your copy of the published DeepCoNN")
     parser.add_argument(
-        "--deepconn-python", metavar="FILE", help="a Python 2.7 with TensorFlow 0.12"
+        "--hft-program", metavar="FILE", type=_path, help="your build of the published HFT"
+    )
+    parser.add_argument(
+        "--deepconn-dir", metavar="DIR", type=_path, help="your copy of the published DeepCoNN"
+    )
+    parser.add_argument(
+        "--deepconn-python", metavar="FILE", type=_path, help="a Python 2.7 with TensorFlow 0.12"
     )
 
 
@@ -75,10 +95,12 @@ def _add_bench(parser: argparse.ArgumentParser) -> None:
         "--size", choices=("small", "large", "both"), default="both", help="of generated inputs"
     )
     parser.add_argument(
-        "--data", metavar="FILE", help="real reviews, for the benchmarks that take them"
+        "--data", metavar="FILE", type=_path, help="real reviews, for the benchmarks that take them"
     )
-    parser.add_argument("--test", metavar="FILE", help="test ratings for --data")
-    parser.add_argument("--hft-program", metavar="FILE", help="your build of the published HFT")
+    parser.add_argument("--test", metavar="FILE", type=_path, help="test ratings for --data")
+    parser.add_argument(
+        "--hft-program", metavar="FILE", type=_path, help="your build of the published HFT"
+    )
 
 
 def _subjects(arguments: shell.Arguments) -> list[subjects.Subject]:

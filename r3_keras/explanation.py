@@ -195,7 +195,7 @@ def _prior_weights(
     damped = len(tokens.lengths) + stored["damping"]
     # Words such as "with" pull every item alike, so only use well beyond the usual counts.
     usual = len(tokens.lengths) * stored["usual"]
-    excess = np.maximum(used.sum(axis=0) - 1.5 * usual - 0.5 * np.sqrt(usual), 0)
+    excess = np.maximum(used.sum(axis=0) - 1.2 * usual - 0.5 * np.sqrt(usual), 0)
     moves = pull * excess / damped
     order = np.argsort(-moves)
     chosen = [

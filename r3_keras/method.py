@@ -30,7 +30,7 @@ class R3:
         offset_l2: The same for the offsets.
         prior_l2: The same for the priors' maps.
         learning_rate: Adam's.
-        batch_size: Rows in a step. By default a 256th of the rows, from 256 to 8,192.
+        batch_size: Rows in a step. By default a 128th of the rows, from 256 to 16,384.
         epochs: The most epochs.
         patience: Epochs with no better validation RMSE before stopping.
         distribute: Spreads Adam over all local GPUs, or over the hosts of `TF_CONFIG`.
@@ -99,7 +99,7 @@ class R3:
 
     def batch_size_for(self, rows: int) -> int:
         """Unspecified in the paper. Adam updates whole tables, so large ones want large batches."""
-        return self.batch_size or min(max(rows // 256, 256), 8192)
+        return self.batch_size or min(max(rows // 128, 256), 16_384)
 
     def fit(self, data: datasets.TrainingData, *, seed: int) -> model.Model:
         """Fits on `data.train`. `data.validation` only picks Adam's stopping point."""

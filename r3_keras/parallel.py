@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
@@ -38,3 +39,12 @@ def imap(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def prefetch(items: Iterable[Result]) -> Iterator[Result]:
+    """The same items, none of them None, each made on another thread while the last is in use."""
+    source = iter(items)
+    for item in imap(lambda _: next(source, None), itertools.count(), threads=1):
+        if item is None:
+            return
+        yield item

@@ -16,6 +16,7 @@ from pyarrow import parquet
 from experiments import paper
 from r3_keras import files, keys, output
 from r3_keras.data import ids, sample
+from r3_keras.network import layers
 from r3_keras.serving import factors, model
 
 # Lengths as in Amazon's reviews: mostly short, with a long tail.
@@ -68,17 +69,20 @@ def as_amazon_json(recipe: sample.Sample) -> pathlib.Path:
     return _cached(recipe, ".json.gz", write)
 
 
-def random_model(category: str, *, offsets: bool = True) -> model.Model:
-    """Random rank-16 tables of a category's size, with ten rated items for each user."""
+def random_model(category: str, *, offsets: bool = True, plus: bool = True) -> model.Model:
+    """Random tables of R3+'s or R3's shape and a category's size; each user has rated ten items."""
     rng, (users, items, _) = np.random.default_rng(0), paper.TABLE_1[category]
-    tables = [rng.normal(0, 0.2, (size, 17)).astype(np.float32) for size in (users, items)]
+    tables = [
+        rng.normal(0, 0.2, (size, 17 if plus else 9)).astype(np.float32) for size in (users, items)
+    ]
     for table in tables:
         table[:, 0] *= 2 * offsets
     indexes = [
         ids.IdIndex.of(names.to_pylist())
         for names in (sample.names("A", users, 13), sample.names("B", items, 9))
     ]
-    link = np.array([[-50, 2.5, 3.5, 4, 4.5, 50], [-50, 2.4, 3.5, 4, 4.4, 30]])
+    knots = layers.Link.KNOTS.astype(float)
+    link = 4 + np.stack([knots, np.where(knots > 0, 0.8, 1.1) * knots]) if plus else None
     history = {
         "user_counts": np.full(users, 10),
         "item_rows": rng.integers(0, items, 10 * users, np.int32),

@@ -12,23 +12,24 @@ from scipy import sparse
 
 from experiments import table3
 from experiments.bench import inputs, timing
-from r3_keras import output
+from r3_keras import method, output, parallel
 from r3_keras.arrays import Array
-from r3_keras.network import layers
+from r3_keras.data import datasets
+from r3_keras.network import wiring
 from r3_keras.serving import factors
 from r3_keras.serving import model as model_module
-
-import keras  # isort: skip  (After `r3_keras.network`, which loads it quietly.)
+from r3_keras.solvers import priors
 
 _CATEGORIES = {"small": "video_games", "large": "electronics"}
 
 
 def _in_keras(tables: factors.FactorModel) -> Callable[[Any], Any]:
-    rows = [keras.Input((), dtype="int32") for _ in range(2)]
-    users, items = (
-        layers.frozen_table(t, f"side{n}")(rows[n]) for n, t in enumerate(tables.vectors)
-    )
-    return keras.Model(rows, tables.mean + keras.ops.sum(users * items, axis=1)).predict_on_batch
+    """The unfolded rating head of the same size: R3+'s if there is a link, or else the paper's."""
+    settings = method.R3() if tables.link is None else method.R3.plus(regularizers=())
+    row = np.zeros(1, np.int32)
+    rows = datasets.Reviews(tables.users, tables.items, row, row, np.ones(1), np.zeros(1))
+    network = wiring.Network(settings, rows, priors.Features.of([], rows, row == 0))
+    return network.rating_head.predict_on_batch
 
 
 def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
@@ -75,6 +76,7 @@ def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
         rows.append(
             [
                 f"{len(tables.users):,}",
+                "R3" if tables.link is None else "R3+",
                 f"{size:,}",
                 name,
                 f"{fast:.1f}",
@@ -87,7 +89,11 @@ def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
 
 def predict(request: timing.Request) -> output.Table:
     """`predict` from Python, for a batch and for one pair."""
-    models = (inputs.random_model(_CATEGORIES[size]) for size in request.sizes)
+    models = (
+        inputs.random_model(_CATEGORIES[size], plus=plus)
+        for size in request.sizes
+        for plus in (False, True)
+    )
     rows = [
         row
         for model in models
@@ -96,7 +102,7 @@ def predict(request: timing.Request) -> output.Table:
     ]
     return output.Table(
         "Microseconds a call, on random tables",
-        ["Users", "Batch", "Input", "Ours", "Baseline", "Ratio"],
+        ["Users", "Model", "Batch", "Input", "Ours", "Baseline", "Ratio"],
         rows,
     )
 
@@ -147,6 +153,7 @@ def commands(request: timing.Request) -> output.Table:
     )
 
 
+@parallel.single_threaded_blas()  # As implicit asks: it runs threads of its own.
 def _implicit_seconds(model: model_module.Model, users: Array) -> float:
     from implicit.cpu import als
 

@@ -13,7 +13,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from r3_keras import arrays
+from r3_keras import arrays, parallel
 from r3_keras.arrays import Array
 
 _SCHEMA = pa.schema([("text", pa.string())])
@@ -95,7 +95,7 @@ class Texts:
         """Yields (positions, their strings), in the order in which they are stored."""
         order = np.argsort(self.rows)
         wanted, start = self.rows[order], 0
-        for batch in self.store:
+        for batch in parallel.prefetch(self.store):
             low, high = np.searchsorted(wanted, [start, start + len(batch)])
             if high > low:
                 yield order[low:high], batch.take(wanted[low:high] - start).fill_null("")

@@ -159,9 +159,7 @@ class Trainer:
         streams = zip(
             *(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True
         )
-        # The next batch is made while this one is trained on.
-        ahead = parallel.imap(lambda _: next(streams, None), iter(int, 1), threads=1)
-        results = [self._step(list(batch)) for batch in iter(ahead.__next__, None)]
+        results = [self._step(list(batch)) for batch in parallel.prefetch(streams)]
         return np.mean([np.asarray(result) for result in results], axis=0)
 
 

@@ -14,6 +14,7 @@ from r3_keras.reading import cells, columns, options, streams
 
 HEAD_ROWS = 50
 _MAX_COLUMNS = 500
+_SEPARATORS = (",", ";", "\t", "|")
 
 
 def _whole_lines(text: Iterable[bytes], reading: options.Reading) -> Iterator[bytes]:
@@ -35,13 +36,22 @@ class _File:
         self._source = "'{}', max_line_size={}".format(
             path.replace("'", "''"), streams.MAX_LINE_BYTES + 1
         )
-        sniffed = connection.sql(
-            f"SELECT Delimiter FROM sniff_csv({self._source}, all_varchar=true, quote='\"', "
-            "escape='\"', comment='', ignore_errors=true, sample_size=2048)"
-        ).fetchall()
-        self.separator, self.quote = sniffed[0][0], '"'
+        self.separator, self.quote = _SEPARATORS[0], '"'
 
-    def scan(self, width: int, settings: str = "ignore_errors=true") -> str:
+    def find_table(self, reading: options.Reading) -> list[list[str]]:
+        """Takes the separator under which a row names the columns, and returns the `head`.
+
+        DuckDB's own guess goes by row shapes, and commas in titles and reviews often mislead it.
+        """
+        heads = {}
+        for self.separator in _SEPARATORS:
+            head = heads[self.separator] = self.head()
+            if any(columns.likeness(row, reading) >= 2 for row in head):
+                return head
+        self.separator = max(heads, key=lambda s: np.median([*map(len, heads[s]), 0]))
+        return heads[self.separator]
+
+    def scan(self, width: int, settings: str) -> str:
         """SQL for every row as `width` strings, c0 onwards. A short row is padded with nulls."""
         names = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
         return (
@@ -52,7 +62,8 @@ class _File:
 
     def head(self) -> list[list[str]]:
         """The first rows, without their trailing empty cells."""
-        query = f"FROM {self.scan(_MAX_COLUMNS)} LIMIT {HEAD_ROWS}"
+        rows = self.scan(_MAX_COLUMNS, "ignore_errors=true")
+        query = f"FROM {rows} LIMIT {HEAD_ROWS}"
         return [trimmed(row) for row in self.connection.execute(query).fetchall()]
 
     def drop_quoting_if_unused(self, width: int) -> None:
@@ -102,7 +113,7 @@ def batches(text: Iterable[bytes], reading: options.Reading) -> Iterator[options
 
 
 def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
-    skip, width, chosen = choose_from_head(file.head(), reading)
+    skip, width, chosen = choose_from_head(file.find_table(reading), reading)
     if file.separator == "\t":
         file.drop_quoting_if_unused(width)
     wanted = ", ".join(f"c{at} AS {role}_" for role, at in chosen.items())

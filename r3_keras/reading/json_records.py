@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras import errors, parallel
+from r3_keras import arrays, errors, parallel
 from r3_keras.arrays import Array
 from r3_keras.reading import columns, options, streams
 
@@ -28,16 +28,25 @@ def _check_depth(text: bytes, reading: options.Reading, where: str, depth: int =
     return int(depths[-1]) if len(depths) else depth
 
 
+def _line_ends_and_openers(block: bytes) -> tuple[Array, Array]:
+    codes = np.frombuffer(block, np.uint8)
+    found = [np.empty(0, np.int64)]
+    for part in arrays.slices(len(codes), 1 << 18):  # Pieces that stay in the processor's cache.
+        piece = codes[part]
+        found.append(part.start + ((piece == ord("\n")) | (piece | 0x20 == ord("{"))).nonzero()[0])
+    places = np.concatenate(found)
+    is_end = codes[places] == ord("\n")
+    return places[is_end] + 1, places[~is_end]
+
+
 def _lines(text: Iterable[bytes], reading: options.Reading) -> Iterator[Records]:
     first = 1
     for block in text:
-        codes = np.frombuffer(block, np.uint8)
-        ends = np.flatnonzero(codes == ord("\n")) + 1
-        offsets = np.unique(np.concatenate([[0], ends, [len(block)]])).astype(np.int32)
+        ends, openers = _line_ends_and_openers(block)
+        offsets = np.concatenate([[0], ends[ends < len(block)], [len(block)]], dtype=np.int32)
         lengths = np.diff(offsets)
         if lengths.max(initial=0) > streams.MAX_LINE_BYTES:
             raise streams.too_long(reading, f"line {first + lengths.argmax()}")
-        openers = np.flatnonzero((codes | 0x20) == ord("{"))
         for at in np.flatnonzero(np.diff(np.searchsorted(openers, offsets)) > MAX_DEPTH):
             _check_depth(block[offsets[at] : offsets[at + 1]], reading, f"line {first + at}")
         lines = pa.StringArray.from_buffers(len(lengths), *map(pa.py_buffer, (offsets, block)))
@@ -124,7 +133,9 @@ def batches(
     """Yields the cells of a file of JSON objects."""
     reading.unit = "record" if is_array else "line"
     blocks = _with_columns((_elements if is_array else _lines)(text, reading), reading)
-    parsed = parallel.imap(lambda task: (*task, _extract(task[0][0], task[1])), blocks)
+    parsed = parallel.imap(
+        lambda task: (*task, _extract(task[0][0], task[1])), parallel.prefetch(blocks)
+    )
     for (records, numbers), names, table in parsed:
         broken = table["broken"].to_numpy()
         _reject_broken(records, broken, numbers, reading)

@@ -13,6 +13,7 @@ from r3_keras.arrays import Array
 from r3_keras.text import tokens as tokens_module
 
 WIDTH = 300
+LENGTH = 4.0
 SAMPLE_TOKENS = 3_000_000
 GOOGLE_NEWS_URL = (
     "https://github.com/RaRe-Technologies/gensim-data/releases/download/"
@@ -55,9 +56,9 @@ def load(source: str, tokens: tokens_module.Tokens) -> WordVectors:
         if source != "train":
             raise errors.InputError(f"{source} has none of the reviews' words; use other vectors.")
         return WordVectors(table, name)
-    # Unspecified in the paper: one common factor gives the vectors a mean length of 1, so that a
+    # Unspecified in the paper: one common factor gives the vectors a set mean length, so that a
     # learning rate suits vectors of any origin.
-    return WordVectors(table / np.linalg.norm(table[covered], axis=1).mean(), name)
+    return WordVectors(table * (LENGTH / np.linalg.norm(table[covered], axis=1).mean()), name)
 
 
 def save(path: pathlib.Path, vocabulary: list[str], table: Array) -> None:
@@ -83,8 +84,11 @@ def _train(tokens: tokens_module.Tokens) -> Array:
     ]
     table = np.zeros((len(words), WIDTH), np.float32)
     if any(sentences):
+        epochs = min(max(1_500_000 // len(ids), 5), 30)  # A small corpus needs more passes.
         # One worker and a fixed seed: gensim is not repeatable with more.
-        trained = models.Word2Vec(sentences, vector_size=WIDTH, min_count=1, workers=1, seed=0).wv
+        trained = models.Word2Vec(
+            sentences, vector_size=WIDTH, min_count=1, workers=1, seed=0, epochs=epochs
+        ).wv
         rows = [row for row, word in enumerate(words) if word in trained]
         table[rows] = trained[words[rows].tolist()]
         # After brief training all vectors share one direction, which carries no meaning.

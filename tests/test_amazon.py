@@ -1,0 +1,126 @@
+import gzip
+import pathlib
+from concurrent import futures
+
+import pytest
+import tensorflow_datasets as tfds
+
+import r3_keras
+from data_prep import amazon, catalogue, store
+from experiments import cli
+from r3_keras.data import splits
+
+PATH = "/amazon_v2/categoryFilesSmall/Video_Games_5.json.gz"
+NAMES = {
+    "user": "reviewerID",
+    "item": "asin",
+    "rating": "overall",
+    "time": "unixReviewTime",
+    "text": "reviewText",
+}
+
+
+@pytest.fixture(scope="module")
+def body(frame):
+    return gzip.compress(frame.rename(columns=NAMES).to_json(orient="records", lines=True).encode())
+
+
+def test_a_category_is_downloaded_once_and_split(r3, server, cache, body, frame):
+    server.pages[PATH] = body, len(body)
+    command = ["data", "--category=Video_Games", "--base-url", server.url]
+    status, out, _ = r3(*command, entry=cli.main)
+    split, account = amazon.PAPER_PROTOCOL.apply(r3_keras.read(frame))
+    assert status == 0
+    assert f"{account.ratings:,}" in out
+    assert "286,985" in out
+    assert f"outside the 5-core: {account.removed['outside the 5-core']}" in out
+    assert r3(*command, entry=cli.main)[1] == out
+    assert server.requests == [PATH]
+    assert not list(cache.rglob("*tfrecord*"))
+    catalogue.Download("video_games").path.unlink()
+    stored = store.load(amazon.prepare(catalogue.Download("video_games")))
+    assert (stored.data.fingerprint, stored.test.fingerprint) == (
+        split.data.fingerprint,
+        split.test.fingerprint,
+    )
+    assert stored.data.train.texts.strings() == split.data.train.texts.strings()
+
+
+@pytest.mark.parametrize("fault", ["missing", "html", "dropped", "cut"])
+def test_a_bad_download_caches_nothing(r3, server, cache, body, fault):
+    pages = {
+        "html": (b"<html>", 6),
+        "dropped": (body[:99], len(body)),
+        "cut": (body[:-99], len(body) - 99),
+    }
+    server.pages |= {PATH: pages[fault]} if fault in pages else {}
+    status, _, log = r3(
+        "data", "--category=video_games", "--base-url", server.url, "--quiet", entry=cli.main
+    )
+    assert (status, log.count("\n")) == (2, 1)
+    assert server.url + PATH in log
+    assert str(cache / "amazon") in log
+    assert not [path for path in cache.rglob("*") if path.is_file()]
+
+
+@pytest.fixture
+def placed(cache, body):
+    file = catalogue.Download("gift_cards", "full")
+    file.path.parent.mkdir(parents=True)
+    file.path.write_bytes(body)
+    assert file.url.endswith("/categoryFiles/Gift_Cards.json.gz")
+    return file
+
+
+def test_tfds_load_gives_the_same_three_splits(placed, tmp_path):
+    loaded = tfds.load(
+        "amazon_reviews_2018/gift_cards",
+        data_dir=tmp_path / "tfds",
+        builder_kwargs={"source": "full"},
+        batch_size=-1,
+    )
+    split = store.load(amazon.prepare(placed))
+    for name, rows in {
+        "train": split.data.train,
+        "validation": split.data.validation,
+        "test": split.test,
+    }.items():
+        theirs = tfds.as_numpy(loaded[name])
+        texts = rows.texts.strings() if name == "train" else [""] * len(rows)
+        ours = zip(rows.user_ids, rows.item_ids, rows.ratings, map(str.encode, texts), strict=True)
+        assert sorted(ours) == sorted(
+            zip(*(theirs[key] for key in ("user", "item", "rating", "text")), strict=True)
+        )
+
+
+def test_runs_share_a_cache_and_a_new_file_or_protocol_is_prepared_anew(placed, body):
+    with futures.ThreadPoolExecutor(3) as pool:
+        (first,) = set(pool.map(amazon.prepare, [placed] * 3))
+    assert amazon.prepare(placed, splits.Protocol(core=2)) != first
+    placed.path.write_bytes(body * 2)
+    assert (
+        store.load_account(amazon.prepare(placed)).rows_read
+        == 2 * store.load_account(first).rows_read
+    )
+
+
+def test_an_interrupted_preparation_is_not_trusted(placed, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("os.fsync", interrupt)
+        amazon.prepare(placed)
+    assert not list((placed.path.parents[1] / "prepared").glob("*/*"))
+    folder = amazon.prepare(placed)
+    (folder / "train.text.arrow").write_bytes(b"cut")
+    with pytest.raises(r3_keras.InputError, match="damaged"):
+        store.load(folder)
+
+
+def test_version_1_prepared_data_opens():
+    """The fixture holds generated reviews. Never regenerate it."""
+    folder = pathlib.Path(__file__).parent / "fixtures" / "prepared-v1"
+    split = store.load(folder)
+    sizes = len(split.data.train.texts.strings()), len(split.data.validation), len(split.test)
+    assert sum(sizes) == store.load_account(folder).ratings

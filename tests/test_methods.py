@@ -1,0 +1,118 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import r3_keras
+from baselines import deepconn, hft, pmf, stats
+from r3_keras.data import datasets, splits
+from r3_keras.evaluation import metrics, tuning
+
+METHODS = {
+    "stats": stats.Stats(),
+    "offsets": pmf.Pmf(rank=0),
+    "pmf": pmf.Pmf(),
+    "hft": hft.Hft(rounds=5),
+    "deepconn": deepconn.DeepConn(filters=16, max_words=120, epochs=5, learning_rate=0.005),
+    "r3": r3_keras.R3.paper(epochs=8, learning_rate=0.01),
+    "r3-no-text": r3_keras.R3(epochs=8, learning_rate=0.01),
+    "r3-plus": r3_keras.R3.plus(rank=8, solves=r3_keras.Solves(sweeps=16)),
+}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_keeps_the_contract(name, split, check_contract):
+    method = METHODS[name]
+    predictor = check_contract(method, split)
+    assert np.isfinite(predictor.predict(["?", split.test.users.strings()[0]], ["?", "?"])).all()
+    assert predictor.predict([], []).shape == (0,)
+    pairs = split.test.user_ids, split.test.item_ids
+    assert np.array_equal(predictor.predict(*pairs), method.fit(split.data, seed=0).predict(*pairs))
+    mean_error = metrics.rmse(split.test.ratings - split.data.train.moments[0])
+    assert metrics.rmse(metrics.residuals(predictor, split.test, (1, 5))) < mean_error
+
+
+def test_stats_by_hand():
+    table = pd.DataFrame({"user": list("aab"), "item": list("xyx"), "rating": [5, 3, 1]})
+    reviews = splits.for_training(r3_keras.read(table))
+    fitted = stats.Stats().fit(datasets.TrainingData(reviews, reviews), seed=0)
+    assert fitted.predict(["a", "b", "new", "a"], ["x", "y", "x", "new"]).tolist() == [4, 1, 3, 4]
+
+
+def test_hft_gradient_matches_finite_differences(split):
+    train, rng = split.data.train, np.random.default_rng(0)
+    objective = hft.Objective(hft.Hft(rank=3), train)
+    point, topics = objective.start(rng) * 5, rng.uniform(0, 30, (len(train.items), 3))
+    gradient = objective(point, topics)[1]
+    for at in [*range(10), *range(len(point) - 8, len(point))]:
+        step = 1e-5 * (np.arange(len(point)) == at)
+        slope = (objective(point + step, topics)[0] - objective(point - step, topics)[0]) / 2e-5
+        assert gradient[at] == pytest.approx(slope, rel=1e-4, abs=1e-4)
+
+
+def test_hft_text_shapes_the_item_factors(split):
+    sizes = [
+        np.abs(
+            hft.Hft(text_weight=w, factor_l2=50.0, rounds=8)
+            .fit(split.data, seed=0)
+            .item_table[:, 1:]
+        ).mean()
+        for w in (0.0, 1.0)
+    ]
+    assert sizes[1] > 10 * sizes[0]
+
+
+def test_deepconn_pooling_equals_a_convolution_with_a_maximum():
+    rng = np.random.default_rng(0)
+    projected, tokens = (
+        tf.Variable(rng.normal(size=(50, 12)).astype("f")),
+        rng.integers(0, 50, (6, 20), np.int32),
+    )
+    layer = deepconn.MaxOverWindows()
+
+    def literal():
+        rows = tf.gather(projected, tokens)
+        windows = rows[:, :-2, :4] + rows[:, 1:-1, 4:8] + rows[:, 2:, 8:]
+        return tf.reduce_max(tf.nn.relu(windows + 0.1), axis=1)
+
+    results = []
+    for pool in (lambda: layer(tf.identity(projected), tokens, training=True), literal):
+        with tf.GradientTape() as tape:
+            out = pool()
+        results.append((out, tf.convert_to_tensor(tape.gradient(out, projected))))
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    np.testing.assert_allclose(layer(tf.identity(projected), tokens), literal(), atol=1e-5)
+
+
+def test_deepconn_cached_towers_equal_the_text_in_the_call(split):
+    train = split.data.train
+    network = deepconn.Network(deepconn.DeepConn(filters=4, max_words=30), train)
+    rows = {"user": train.user_rows[-50:], "item": train.item_rows[-50:]}
+    expected = train.moments[0] + train.moments[1] * network.whole(network.inputs(rows)).numpy()
+    np.testing.assert_allclose(network.cached().predict_rows(*rows.values()), expected, atol=1e-5)
+
+
+def test_tuning_finds_the_best_and_passes_over_divergence():
+    def score(method):
+        if method.user_l2 == 9:
+            raise r3_keras.TrainingError("diverged")
+        return abs(method.user_l2 - 2) + abs(method.item_l2 - 7)
+
+    best = tuning.search(pmf.Pmf(), {"user_l2": (9, 1, 2), "item_l2": (5, 7)}, score)
+    assert best == dataclasses.replace(pmf.Pmf(), user_l2=2, item_l2=7)
+    with pytest.raises(r3_keras.TrainingError):
+        tuning.search(pmf.Pmf(), {"user_l2": (9,)}, score)
+
+
+def test_the_interval_is_paired_and_resamples_whole_users():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 1, 400))
+    users = np.arange(400)
+    assert metrics.paired_interval(0.99 * first, first, users).high < 0
+    unclear = metrics.paired_interval(first, second, users)
+    assert unclear.low < 0 < unclear.high
+    repeated = metrics.paired_interval(np.tile(first, 9), np.tile(second, 9), np.tile(users, 9))
+    assert repeated.low == pytest.approx(unclear.low)

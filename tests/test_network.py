@@ -1,0 +1,227 @@
+import dataclasses
+import logging
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import r3_keras
+from experiments.bench import literal
+from r3_keras import checkpoints, fitting
+from r3_keras.data import datasets
+from r3_keras.evaluation import metrics
+from r3_keras.network import heads, loop, wiring
+from r3_keras.solvers import priors, ridge, sampler
+from r3_keras.text import corpus
+
+
+def build(settings, train):
+    features = priors.Features.of(settings.prior_regularizers, train, np.ones(len(train), bool))
+    with loop.building(0):
+        network = wiring.Network(settings, train, features)
+    network.penalise(len(train))
+    return network, features
+
+
+def whole_batch(network, train):
+    return next(network.batches(train, len(train), loop.Share(0, 0)))
+
+
+def keras_loss(network, batch):
+    return network.objective(batch)[0, 0] + sum(network.objective.losses)
+
+
+def test_packed_outputs_and_gradients_equal_the_literal_form(split):
+    train = split.data.train
+    tower = build(r3_keras.R3(), train)[0].towers["item"]
+    rng = np.random.default_rng(0)
+    tower.set_weights([rng.normal(size=tower.weights[0].shape)])
+    packed, plain = (
+        kind(max_words=32).head({"item": tower}, train)
+        for kind in (heads.ReviewHead, literal.LiteralReviewHead)
+    )
+    score, filters = packed.model.get_layer("score"), packed.model.get_layer("filters")
+    conv = plain.model.get_layer("filters")
+    twins = [(filters.kernel, conv.kernel), (score.bias, conv.bias), (tower.weights[0],) * 2]
+    twins += [
+        (getattr(score, n), plain.model.get_layer(n).kernel) for n in ("query", "key", "value")
+    ]
+    for ours, theirs in twins:
+        ours.assign(rng.normal(0, 0.4, ours.shape))
+        theirs.assign(ours)
+    rows = packed.rows[:300]
+    lengths = corpus.of(train).tokens.lengths[rows]
+    assert {15, 16, 17, 32, 33} <= set(lengths)  # Block edges, and reviews that are cut.
+    results = []
+    for at, head in enumerate((packed, plain)):
+        with tf.GradientTape() as tape:
+            scores = head.model(head.inputs(rows))
+            loss = tf.reduce_mean((scores - head.targets[rows]) ** 2)
+        gradients = tape.gradient(loss, [pair[at].value for pair in twins])
+        results.append([scores, *map(tf.convert_to_tensor, gradients)])
+    for ours, theirs in zip(*results, strict=True):
+        assert np.abs(theirs).max() > 1e-3
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-5)
+
+
+def test_the_loss_is_equation_5(split):
+    train = split.data.train
+    network, _ = build(r3_keras.R3.paper(l2=50.0), train)
+    sigma = network.objective.get_layer("tasks").log_sigma
+    sigma.assign(np.log([0.5, 3.0]))
+    batch = whole_batch(network, train)
+    rating = np.mean(
+        (network.rating_head([batch["user"], batch["item"]]) - batch["rating.target"]) ** 2
+    )
+    review = float(network.objective(batch)[0, 2])
+    squares = sum(
+        np.sum(w.numpy() ** 2) for w in network.objective.trainable_weights if w is not sigma
+    )
+    expected = rating / 0.25 + review / 9 + np.log(1.5) + 50 / len(train) * squares
+    assert float(keras_loss(network, batch)) == pytest.approx(expected, rel=1e-5)
+    assert not np.array_equal(batch["item"][:100], batch["head0.id"][:100])
+    lengths = corpus.of(train).tokens.lengths
+    assert lengths.min() < 3 == lengths[network.heads[0].rows].min()
+
+
+def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
+    train = split.data.train
+    network, _ = build(r3_keras.R3.paper(l2=0.0), train)
+    head = network.heads[0]
+    reviewed = train.item_rows[head.rows[0]]
+    pairs = [np.zeros(len(train.items), np.int32), np.arange(len(train.items))]
+    before = network.rating_head(pairs).numpy()
+    batch = next(network.batches(train, 1, loop.Share(0, 0)))
+    batch |= {f"head0.{name}": value for name, value in head.inputs(head.rows[:1]).items()}
+    batch["rating.share"] *= 0
+    loop.Trainer(network.objective, 0.01).epoch(lambda _: iter([batch]), 0, 0)
+    assert np.flatnonzero(network.rating_head(pairs).numpy() != before).tolist() == [reviewed]
+
+
+def test_the_review_head_learns_a_planted_signal_and_the_best_epoch_is_restored(split, caplog):
+    data = split.data
+    settings = r3_keras.R3.paper(learning_rate=0.02, l2=1.0, patience=12)
+    with caplog.at_level(logging.INFO, "absl"):
+        logging.getLogger("absl").addHandler(caplog.handler)
+        fitted = fitting.fit(settings, data.train, data.validation, seed=0)
+    report = fitted.model.info["validation"]
+    assert report["epochs"] == report["best_epoch"] + 12
+    assert metrics.validation_rmse(fitted.model, data) == pytest.approx(report["rmse"])
+    assert "rating error" in caplog.text
+    assert "review error" in caplog.text
+
+    network, _ = build(settings, data.train)
+    trainer = loop.Trainer(network.objective, 0.02)
+    for epoch in range(12):
+        trainer.epoch(lambda share: network.batches(data.train, 256, share), 0, epoch)
+    head = network.heads[0]
+    inputs = head.inputs(head.rows)
+    others = head.inputs(np.random.default_rng(0).permutation(head.rows)) | {"id": inputs["id"]}
+    own, swapped = (
+        np.mean((head.model(x) - head.targets[head.rows]) ** 2) for x in (inputs, others)
+    )
+    assert own < 0.65 * swapped
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"scorer": "dot", "offsets": True, "link": True},
+        {"offsets": True, "regularizers": [priors.TextPrior()]},
+    ],
+)
+def test_the_folded_model_equals_the_keras_head(split, changes):
+    train = split.data.train
+    network, _ = build(r3_keras.R3(**changes), train)
+    rng = np.random.default_rng(0)
+    for weight in network.rating_head.trainable_weights:
+        weight.assign(rng.normal(0, 0.4, weight.shape))
+    mean, spread = train.moments
+    expected = mean + spread * network.rating_head([train.user_rows, train.item_rows]).numpy()
+    np.testing.assert_allclose(
+        network.fold((-99, 99)).predict(train.user_ids, train.item_ids), expected, atol=1e-4
+    )
+
+
+def test_the_default_model_folds_exactly_and_adam_trained_its_head(split, quick):
+    train = split.data.train
+    fitted = fitting.fit(quick, train, None, seed=0)
+    mean, spread = train.moments
+    expected = (
+        mean + spread * fitted.network.rating_head([train.user_rows, train.item_rows]).numpy()
+    )
+    np.testing.assert_allclose(
+        fitted.model.predict(train.user_ids, train.item_ids), expected.clip(1, 5), atol=1e-4
+    )
+    report = fitted.model.info["validation"]
+    assert report["rmse_once_fitted_to_them"] < report["rmse"]
+    assert r3_keras.R3.plus().rank + 2 <= 32
+
+
+def test_each_exact_solve_lowers_the_keras_loss_to_a_zero_gradient(split):
+    train = split.data.train
+    network, _ = build(
+        r3_keras.R3.plus(rank=3, regularizers=(), solves=None, l2=5.0, offset_l2=2.0), train
+    )
+    batch, rng = whole_batch(network, train), np.random.default_rng(0)
+    solved = {f"{s}.vectors": rng.normal(size=(train.side(s)[1], 4)) for s in datasets.SIDES}
+    losses = []
+    for side in datasets.SIDES * 3:
+        system = ridge.Side(train, side, train.standardised())
+        solved[f"{side}.vectors"] = system.solve(
+            solved[f"{datasets.other(side)}.vectors"], np.array([2.0, 5, 5, 5])
+        )[0]
+        network.load(solved)
+        with tf.GradientTape() as tape:
+            losses.append(keras_loss(network, batch))
+        table = network.rating_head.get_layer(f"{side}_embedding").embeddings.value
+        assert np.abs(tf.convert_to_tensor(tape.gradient(losses[-1], table))).max() < 1e-6
+    assert (np.diff(losses) < 0).all()
+
+
+def test_the_default_solves_lower_the_keras_loss(split, quick):
+    train = split.data.train
+    network, features = build(
+        dataclasses.replace(quick, habits=False, l2=10.0, prior_l2=10.0), train
+    )
+    batch = whole_batch(network, train)
+    before = float(keras_loss(network, batch))
+    chain = sampler.Chain(quick.solves, train, quick.rank, 0)
+    network.load(
+        chain.run(
+            train, train.standardised(), features, checkpoints.Checkpoint("none", writes=False)
+        )
+    )
+    assert float(keras_loss(network, batch)) < 0.85 * before
+
+
+def test_posterior_draws_match_numpy(split):
+    train, rng = split.data.train, np.random.default_rng(0)
+    items, precision = rng.normal(size=(len(train.items), 3)), np.array([1.0, 2, 3])
+    prior, noise = rng.normal(size=(len(train.users), 3)), rng.normal(size=(3, len(train.users)))
+    weights = rng.uniform(0.5, 2, len(train.items))
+    means, draws = ridge.Side(train, "user", train.standardised()).solve(
+        items, precision, prior=prior, other_weights=weights, noise=noise
+    )
+    own = train.user_rows == 7
+    rated, weight = items[train.item_rows[own]], weights[train.item_rows[own]]
+    design = np.c_[np.ones(len(rated)), rated[:, 1:]]
+    gram = design.T * weight @ design + np.diag(precision)
+    mean = np.linalg.solve(
+        gram, design.T * weight @ (train.standardised()[own] - rated[:, 0]) + precision * prior[7]
+    )
+    np.testing.assert_allclose(means[7], mean, atol=1e-5)
+    np.testing.assert_allclose(
+        draws[7], mean + np.linalg.solve(np.linalg.cholesky(gram).T, noise[:, 7]), atol=1e-5
+    )
+
+
+def test_replicas_take_their_own_share_of_every_batch():
+    shares = [loop.Share(0, 0, replica, 2) for replica in range(2)]
+    taken = [
+        np.concatenate([rows[weight > 0] for rows, weight in s.batches(103, 10, s.rng())])
+        for s in shares
+    ]
+    assert sorted(np.concatenate(taken)) == list(range(103))
+    assert min(map(len, taken)) > 40

@@ -1,0 +1,260 @@
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import r3_keras
+from r3_keras.reading import id_lists, streams
+
+IDS = ["0439381673", "NA", "1e5", "Zoë", "Müller", "-Xy_3", "null", "a,b;c", 'say "hi"', "42"]
+TEXTS = ["None", "two\nlines", 'a "quote", a comma; more', "", "café – 5 €", "tab\there", "#1 {x}"]
+
+
+def random_table(seed):
+    rng = np.random.default_rng(seed)
+    size = int(rng.integers(1, 40))
+    return pd.DataFrame(
+        {
+            "user": rng.choice(IDS, size),
+            "item": rng.choice(IDS, size),
+            "rating": rng.integers(2, 11, size) / 2,
+            "time": rng.integers(10**9, 2 * 10**9, size),
+            "text": rng.choice(TEXTS, size),
+        }
+    )
+
+
+def values(reviews):
+    return [
+        reviews.users.strings(reviews.user_rows),
+        reviews.items.strings(reviews.item_rows),
+        reviews.ratings.tolist(),
+        reviews.times.tolist(),
+        reviews.texts.strings() if reviews.texts else [""] * len(reviews),
+    ]
+
+
+def write_parts(table, path):
+    path.mkdir()
+    (path / "_SUCCESS").touch()
+    table[:1].to_parquet(path / "part-0.parquet")
+    table[1:].to_csv(path / "part-1.csv", index=False)
+
+
+def write_titled(table, path):
+    text = "My reviews,,,,\n\n" + table.rename(columns=lambda c: f" {c.upper()} ").to_csv(
+        index=False
+    )
+    path.write_text(text + ",,,,\n  \n", encoding="utf-8")
+
+
+WRITERS = {
+    "plain.csv": lambda t, p: t.to_csv(p, index=False),
+    "plain.csv.gz": lambda t, p: t.to_csv(p, index=False),
+    "index.csv": lambda t, p: t.to_csv(p),
+    "semicolons.csv": lambda t, p: t.to_csv(p, index=False, sep=";", decimal=","),
+    "tabs.tsv": lambda t, p: t.to_csv(p, index=False, sep="\t"),
+    "bom.csv": lambda t, p: t.to_csv(p, index=False, encoding="utf-8-sig"),
+    "utf16.txt": lambda t, p: t.to_csv(p, index=False, sep="\t", encoding="utf-16"),
+    "windows.csv": lambda t, p: t.to_csv(p, index=False, encoding="cp1252", lineterminator="\r\n"),
+    "spaces.csv": lambda t, p: t.assign(user=" " + t.user + " ").to_csv(p, index=False),
+    "title.csv": write_titled,
+    "dates.csv": lambda t, p: t.assign(time=pd.to_datetime(t.time, unit="s")).to_csv(
+        p, index=False
+    ),
+    "millis.jsonl": lambda t, p: t.assign(time=t.time * 1000).to_json(
+        p, orient="records", lines=True
+    ),
+    "lines.json.gz": lambda t, p: t.to_json(p, orient="records", lines=True, force_ascii=False),
+    "array.json": lambda t, p: t.to_json(p, orient="records", indent=1),
+    "typed.parquet": lambda t, p: t.assign(
+        time=pd.to_datetime(t.time, unit="s", utc=True)
+    ).to_parquet(p),
+    "book.xlsx": lambda t, p: t.to_excel(p, index=False, startrow=2, startcol=1),
+    "parts": write_parts,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_table_reads_back_from_every_form(name, tmp_path):
+    for seed in range(8):
+        table, path = random_table(seed), tmp_path / f"{seed}-{name}"
+        WRITERS[name](table, path)
+        assert values(r3_keras.read(path)) == [table[c].tolist() for c in table], seed
+
+
+@pytest.fixture
+def write(tmp_path):
+    def run(content, name="reviews.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("reviewerID,asin,overall,reviewTime,unixReviewTime,reviewText,summary", [0, 1, 2, 4, 5]),
+        ("user_id,asin,parent_asin,rating,timestamp,title,text", [0, 2, 3, 4, 6]),
+        (
+            "customer_id,product_id,product_parent,star_rating,review_body,review_date",
+            [0, 1, 3, 5, 4],
+        ),
+        ("review_id,user_id,business_id,stars,text,date", [1, 2, 3, 5, 4]),
+        ("Id,ProductId,UserId,Score,Time,Summary,Text", [2, 1, 3, 4, 6]),
+        ("userId,movieId,rating,timestamp", [0, 1, 2, 3]),
+    ],
+)
+def test_common_layouts_need_no_flags(write, header, expected):
+    names = header.split(",")
+    chosen = r3_keras.inspect(write(f"{header}\n{','.join('3' * len(names))}\n"))["columns"]
+    assert list(chosen.values()) == [names[at] for at in expected]
+
+
+def test_a_headerless_file_is_never_guessed(write):
+    path = write("B001,A77,5.0,1365811200\nB002,A78,4.0,1365811200\n")
+    with pytest.raises(r3_keras.InputError, match="B001,A77,5.0.*--columns user,item,rating,time"):
+        r3_keras.read(path)
+    assert values(r3_keras.read(path, columns="item,user,rating,time"))[0] == ["A77", "A78"]
+
+
+def test_flags_choose_columns_and_unused_ones_are_pointed_out(write, r3):
+    path = write("who,what,mark,opinion,when\na,b,4,it was really very good indeed,2020-01-31\n")
+    flags = ["--user-column=who", "--item-column=what", "--rating-column=mark"]
+    log = r3("inspect", path, *flags)[2]
+    assert "'opinion' looks like the text" in log
+    assert "'when' looks like the time" in log
+    _, out, log = r3(
+        "inspect", path, *flags, "--text-column=opinion", "--time-column=when", "--json"
+    )
+    assert (json.loads(out)["rows_with_text"], json.loads(out)["last_time"], log) == (
+        1,
+        1580428800,
+        "",
+    )
+
+
+def test_a_whole_float_is_the_same_id_in_every_typed_form(write, tmp_path):
+    table = pd.DataFrame({"user": [42.0, 7.5], "item": [42, 1], "rating": [1, 2]})
+    table.to_excel(tmp_path / "a.xlsx", index=False)
+    mixed = table.assign(user=[42.0, "7.5"])
+    for source in (
+        table,
+        mixed,
+        tmp_path / "a.xlsx",
+        write(table.to_json(orient="records"), "a.json"),
+    ):
+        assert values(r3_keras.read(source))[:2] == [["42", "7.5"], ["42", "1"]]
+    with pytest.raises(r3_keras.InputError, match="not a usable ID"):
+        r3_keras.read(table.assign(user=[1e18, 1.0]))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("1580428800", "1580428800000", "20200131", "43861", "2020-01-31", "2020/01/31"),
+        *("2020-01-31T01:00:00+01:00", "31.01.2020", "31/01/2020", "1/31/20", "31-Jan-2020"),
+        *("January 31, 2020", "01 31, 2020", "1/31/2020 12:00 AM"),
+    ],
+)
+def test_times_in_the_usual_spellings(write, spelling):
+    assert (
+        r3_keras.read(write(f'user,item,rating,time\na,b,1,"{spelling}"\n')).times[0] == 1580428800
+    )
+
+
+def test_an_unclear_date_is_settled_by_the_file_or_a_flag(write):
+    unclear = "user,item,rating,date\na,b,1,01/02/2020\n"
+    with pytest.raises(r3_keras.InputError, match="'01/02/2020' in row 2.*--date-order"):
+        r3_keras.read(write(unclear))
+    assert r3_keras.read(write(unclear), date_order="month-first").times[0] == 1577923200
+    assert r3_keras.read(write(unclear + "a,c,1,13/02/2020\n")).times[0] == 1580515200
+
+
+def test_an_open_quote_in_an_unquoted_tsv_swallows_nothing(write):
+    path = write('user\titem\trating\ttext\na\tx\t1\t"open\nb\ty\t2\tplain\nc\tz\t3\tsize 5"\n')
+    assert values(r3_keras.read(path))[4] == ['"open', "plain", 'size 5"']
+
+
+def test_late_text_and_late_accents_are_read(write, monkeypatch):
+    monkeypatch.setattr(streams, "_BLOCK_BYTES", 100)
+    lines = ['{"user": 1, "item": 2, "rating": 3}'] * 20
+    lines.append('{"user": "Müller", "item": 2, "rating": 3, "text": "schön"}')
+    for encoding in ("utf-8", "cp1252", "utf-16"):
+        users, *_, texts = values(r3_keras.read(write("\r\n".join(lines).encode(encoding))))
+        assert (len(users), users[-1], texts[-1]) == (21, "Müller", "schön")
+
+
+GOOD = "user,item,rating\n" + "".join(f"u{n},i,{n % 5 + 1}\n" for n in range(60))
+LINE = '{"user": "a", "item": "b", "rating": 1}\n'
+SKIPPABLE = {
+    "five": (GOOD + "a,b,five\n", "row 62: 'five' in column 'rating'"),
+    "inf": (GOOD + "a,b,inf\n", "row 62: 'inf'"),
+    "thousands": (GOOD + 'a,b,"1,000"\n', "row 62: '1,000'"),
+    "off scale": (GOOD + "a,b,55\n", "row 62: 55 in column 'rating' is off the scale of 1 to 5"),
+    "extra cell": (GOOD + "a,b,3,oops\n", "row 62: 'oops'"),
+    "extra cells": (GOOD + "a,b,3,oops,again\n", "row 62"),
+    "time": ("user,item,rating,time\n" + "a,b,1,5\n" * 60 + "a,b,1,soon\n", "row 62: 'soon'"),
+    "json": (LINE * 60 + '\n{"user": "a", "it\n', "line 62"),
+}
+FATAL = {
+    "empty": ("", "empty"),
+    "header only": ("user,item,rating\n", "no row"),
+    "cut gzip": (gzip.compress(GOOD.encode())[:-20], "cut off"),
+    "cut parquet": (b"PAR1 and no more", "damaged Parquet"),
+    "cut workbook": (b"PK\x03\x04 and no more", "workbook"),
+    "cut array": ("[" + LINE + ",{", "JSON array"),
+    "missing column": (
+        "user,thing,rating\na,b,1\n",
+        "no item column among 'user', 'thing', 'rating'",
+    ),
+    "two columns": ("user,user_id,item,rating\na,b,c,1\n", "'user' and 'user_id' could each"),
+    "open quote": (GOOD + 'a,"b,1\nc,d,2\n', "not closed"),
+    "long row": (GOOD + "x" * (5 << 20), "limit of 4 MiB"),
+    "long line": (LINE + " " * (5 << 20) + LINE, "line 2 is over the limit"),
+    "deep": (LINE + '{"a":' + "[" * 100_000, "line 2 nests deeper"),
+}
+
+
+@pytest.mark.parametrize("kind", SKIPPABLE | FATAL)
+def test_bad_input_is_one_line_and_status_2(write, r3, kind):
+    content, message = (SKIPPABLE | FATAL)[kind]
+    status, out, log = r3("inspect", write(content))
+    assert (status, out, log.count("\n")) == (2, "", 1)
+    assert "reviews.csv" in log
+    assert message in log
+    status, out, log = r3("inspect", write(content), "--skip-bad-rows", "--json")
+    if kind in SKIPPABLE:
+        assert json.loads(out)["rows"] == 60
+        assert "skipped 1 row" in log
+    else:
+        assert status == 2
+
+
+def test_rows_with_no_rating_or_id_are_counted_aloud(write, r3):
+    _, out, log = r3("inspect", write(GOOD + "a,b,\na,b,NULL\n,b,3\n"), "--json")
+    assert json.loads(out)["skipped_rows"] == {"no user or item": 1, "no rating": 2}
+    assert "skipped 3 row" in log
+
+
+def test_a_stated_scale_admits_a_far_rating(write):
+    assert r3_keras.read(write(GOOD + "a,b,55\n"), scale=(0, 100)).scale == (1, 55)
+
+
+def test_inspect_counts_before_merging(write):
+    rows = "a,x,5,0,same\na,y,5,60,same\na,x,5,30,same\nb,x,2,86400,\n"
+    facts = r3_keras.inspect(write("user,item,rating,time,text\n" + rows))
+    keys = ("rows", "users", "items", "mean_rating", "rows_with_text", "first_time", "last_time")
+    assert [facts[key] for key in keys] == [4, 2, 2, 4.25, 3, 0, 86400]
+    assert facts["histogram"] == {"2": 1, "5": 3}
+    assert list(facts["leaks"].values()) == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "content", ["007\r\nNA\r\n\r\n007", "User ID\n007\nNA\n", "x,user\n1,007\n2,NA\n"]
+)
+def test_id_lists(write, content):
+    assert id_lists.read(write(content), "user").to_pylist() == ["007", "NA"]

@@ -1,0 +1,133 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import r3_keras
+from experiments.bench import pandas_reference
+from r3_keras.data import repeats, splits, texts
+
+
+def rows_of(part):
+    return list(zip(part.user_ids.tolist(), part.item_ids.tolist(), part.ratings, strict=True))
+
+
+def parts_of(split):
+    return [rows_of(part) for part in (split.data.train, split.data.validation, split.test)]
+
+
+def messy(seed):
+    """Many repeated pairs, copies and same-day ties."""
+    rng = np.random.default_rng(seed)
+    columns = {"user": 30, "item": 40, "rating": 2, "time": 5}
+    table = pd.DataFrame({name: rng.integers(0, size, 500) for name, size in columns.items()})
+    return table.assign(
+        time=(table.time + 15704) * 86400, text=rng.choice(["", "a", "b", "c"], 500)
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_splits_are_disjoint_add_up_and_ignore_row_order(seed):
+    table, protocol = messy(seed), splits.Protocol(since="2013-01-01", core=3)
+    split, account = protocol.apply(r3_keras.read(table))
+    train, validation, test = parts = parts_of(split)
+    pairs = [row[:2] for part in parts for row in part]
+    assert len(set(pairs)) == len(pairs) == 500 - sum(account.removed.values())
+    assert min(account.removed.values()) > 0
+    assert len(validation) == (len(train) + len(validation)) // 10
+    assert len({row[0] for row in test}) == len(test) == account.users
+    assert min(pd.DataFrame(pairs)[side].value_counts().min() for side in (0, 1)) >= 3
+    shuffled = protocol.apply(r3_keras.read(table.sample(frac=1, random_state=seed)))[0]
+    assert parts_of(shuffled) == parts
+    assert shuffled.data.fingerprint == split.data.fingerprint
+
+
+def test_the_test_is_each_users_last_rating(frame, split):
+    times = frame.set_index(["user", "item"]).time
+    last = frame.groupby("user").time.max()
+    assert all(times[u.decode(), i.decode()] == last[u.decode()] for u, i, _ in rows_of(split.test))
+    assert not hasattr(split.test, "texts")
+    assert not hasattr(split.data.validation, "texts")
+
+
+def test_counts_agree_with_an_independent_pandas_version(frame, tmp_path):
+    names = {"user": "reviewerID", "item": "asin", "rating": "overall", "time": "unixReviewTime"}
+    path = tmp_path / "a.json"
+    frame.rename(columns=names | {"text": "reviewText"}).to_json(path, orient="records", lines=True)
+    split, account = splits.Protocol(since="2013-01-01", core=5).apply(r3_keras.read(path))
+    theirs = pandas_reference.prepare(path, tmp_path)
+    assert (account.ratings, len(split.test)) == (
+        sum(map(len, theirs.values())),
+        len(theirs["test"]),
+    )
+
+
+def test_the_latest_rating_of_a_pair_wins():
+    table = pd.DataFrame({"user": "a", "item": "b", "rating": [1, 5, 3], "time": [5, 9, 7]})
+    assert splits.for_training(r3_keras.read(table)).ratings.tolist() == [5]
+    assert splits.for_training(r3_keras.read(table.drop(columns="time"))).ratings.tolist() == [3]
+
+
+def test_a_single_pass_leaves_what_iterating_removes():
+    reviews = r3_keras.read(
+        pd.DataFrame({"user": list("aabbccd"), "item": list("xyxyyzz"), "rating": 1})
+    )
+    assert len(splits.core(reviews, 2, single_pass=True)) == 6
+    assert len(splits.core(reviews, 2)) == 4
+
+
+def test_kept_repeats_report_their_twins(frame):
+    doubled = r3_keras.read(pd.concat([frame, frame]))
+    assert splits.Protocol(keep_repeats=True).apply(doubled)[1].twin_share > 0.95
+    assert splits.Protocol().apply(doubled)[1].removed["repeated pairs"] == len(frame)
+
+
+def test_a_test_files_pairs_leave_the_training_rows(frame):
+    split, account = splits.Protocol().apply(r3_keras.read(frame), r3_keras.read(frame[:50]))
+    assert account.removed["in the test"] == len(split.test) == 50
+
+
+@pytest.mark.parametrize(
+    ("rule", "step"),
+    [({"since": "2030-01-01"}, "before 2030"), ({"core": 99}, "outside the 99-core")],
+)
+def test_an_emptied_set_names_the_step(frame, rule, step):
+    with pytest.raises(r3_keras.InputError, match=f'after the step "{step}'):
+        splits.Protocol(**rule).apply(r3_keras.read(frame))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_copies_never_straddle_training_and_validation(seed):
+    reviews = splits.for_training(r3_keras.read(messy(seed)))
+    held = splits.validation_rows(reviews)
+    assert held.sum() > len(reviews.users)
+    assert not repeats.have_twins(reviews.take(held), reviews.take(~held)).any()
+
+
+def test_both_ways_of_sorting_agree():
+    keys = np.random.default_rng(0).integers(0, 50, (2, 200_001))
+    times = np.where(keys[1] == 0, -np.inf, keys[1])
+    assert np.array_equal(repeats.order_by(keys[0], times), np.lexsort([times, keys[0]]))
+
+
+@pytest.mark.parametrize("preset", ["paper", "plus"])
+def test_held_out_text_and_test_ratings_cannot_reach_the_model(frame, split, quick, preset):
+    reviews = r3_keras.read(frame)
+    in_test = np.isin(reviews.pair_hashes(), split.test.pair_hashes())
+    held = in_test | np.isin(reviews.pair_hashes(), split.data.validation.pair_hashes())
+    scrambled = dataclasses.replace(
+        reviews,
+        ratings=np.where(in_test, 60 - reviews.ratings, reviews.ratings),
+        texts=texts.Texts.of(
+            [pa.array(np.where(held, "leak leak " + frame.index.astype(str), frame.text))]
+        ),
+    )
+    other = splits.Protocol().apply(scrambled)[0]
+    assert not np.array_equal(other.test.ratings, split.test.ratings)
+    method = quick if preset == "plus" else r3_keras.R3.paper(epochs=2)
+    first, second = (
+        method.fit(s.data, seed=0).predict(frame.user, frame.item) for s in (split, other)
+    )
+    assert np.array_equal(first, second)

@@ -1,0 +1,164 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import r3_keras
+from r3_keras import checkpoints
+from r3_keras.evaluation import metrics
+
+
+def test_the_same_seed_gives_the_same_model_whatever_the_row_order(frame, quick, model):
+    pairs = frame.user, frame.item
+    again = r3_keras.train(frame.sample(frac=1, random_state=0), preset=quick)
+    assert np.array_equal(again.predict(*pairs), model.predict(*pairs))
+    assert not np.array_equal(
+        r3_keras.train(frame, preset=quick, seed=1).predict(*pairs), model.predict(*pairs)
+    )
+
+
+def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
+    frame, python, tmp_path
+):
+    frame.to_csv(tmp_path / "a.csv.gz", index=False)
+    arguments = [
+        "train",
+        tmp_path / "a.csv.gz",
+        "--preset=paper",
+        "--l2=10",
+        "--epochs=2",
+        "--quiet",
+    ]
+    done = python("-m", "r3_keras", *arguments, "--out", tmp_path / "m")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "word2vec trained on the training text; CPU" in done.stdout
+    here = r3_keras.train(frame, preset="paper", l2=10.0, epochs=2)
+    assert np.array_equal(here.tables.item_table, r3_keras.load(tmp_path / "m").tables.item_table)
+
+
+ODD_FILES = {
+    "one row": lambda f: f[:1],
+    "five rows": lambda f: f[:5].assign(user="a"),
+    "one rating a user": lambda f: f[:600].assign(user=range(600)),
+    "constant": lambda f: f[:200].assign(rating=3),
+    "no time, some text": lambda f: f[:600].drop(columns="time").assign(text=f.text[:9]),
+}
+
+
+@pytest.mark.parametrize("name", ODD_FILES)
+@pytest.mark.parametrize("preset", ["plus", "paper"])
+def test_odd_files_train(frame, quick, name, preset):
+    rows = ODD_FILES[name](frame)
+    model = r3_keras.train(rows, preset=quick if preset == "plus" else r3_keras.R3.paper(epochs=1))
+    predicted = model.predict([*rows.user, "?"], [*rows.item, "?"])
+    assert rows.rating.min() <= predicted.min() <= predicted.max() <= rows.rating.max()
+    assert abs(predicted.mean() - rows.rating.mean()) < 0.3
+
+
+def test_binary_ratings_with_text_in_another_script(frame, quick):
+    chinese = str.maketrans({chr(97 + n): chr(0x4E00 + n) for n in range(26)})
+    rows = frame.assign(rating=frame.rating > 3, text=frame.text.str.translate(chinese))
+    model = r3_keras.train(rows[300:], preset=quick)
+    result = r3_keras.evaluate(model, rows[:300])["rmse"]
+    assert model.info["uses_text"]
+    assert result["model"] < 0.95 * result["global_mean"]
+
+
+def test_the_scale_of_the_ratings_does_not_matter(frame, quick, model):
+    scaled = r3_keras.train(frame.assign(rating=frame.rating * 64 - 128), preset=quick)
+    np.testing.assert_allclose(
+        (scaled.predict(frame.user, frame.item) + 128) / 64,
+        model.predict(frame.user, frame.item),
+        atol=0.02,
+    )
+
+
+def test_ablate_finds_a_planted_signal(r3, tmp_path):
+    r3_keras.Sample(rows=5000, users=1200, items=500).table().to_pandas().to_parquet(
+        tmp_path / "a.parquet"
+    )
+    status, out, _ = r3(
+        "ablate", tmp_path / "a.parquet", "--seeds=1", "--rank=2", "--plot", tmp_path / "a.png"
+    )
+    assert status == 0
+    assert "Reviews help" in out
+    assert "By number of training ratings" in out
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_ablate_finds_nothing_in_noise_and_noise_does_no_harm(quick):
+    table = r3_keras.Sample(rows=5000, users=1200, items=500, signal=0).table()
+    result = r3_keras.ablate(table, preset=quick, seeds=1)
+    assert result.verdict.startswith("No clear gain")
+    assert result.rmse("real") < 1.005 * result.rmse("none")
+
+
+def test_a_scorer_that_cannot_fold_is_served_through_keras(frame, tmp_path):
+    model = r3_keras.train(frame, scorer="mlp", l2=10.0, epochs=6, learning_rate=0.02)
+    model.save(tmp_path / "m")
+    loaded, pairs = r3_keras.load(tmp_path / "m"), ([*frame.user, "?"], [*frame.item, "?"])
+    assert loaded.info["served_by"] == "Keras"
+    np.testing.assert_allclose(loaded.predict(*pairs), model.predict(*pairs))
+    assert (
+        metrics.rmse(loaded.predict(frame.user, frame.item) - frame.rating)
+        < 0.95 * frame.rating.std()
+    )
+    with pytest.raises(r3_keras.InputError, match="folds"):
+        loaded.recommend(["?"])
+
+
+def test_divergence_is_an_error_and_saves_nothing(frame, r3, tmp_path):
+    frame[["user", "item", "rating"]].to_csv(tmp_path / "a.csv", index=False)
+    flags = ["--preset=paper", "--learning-rate=1e6", "--l2=1"]
+    status, _, log = r3("train", tmp_path / "a.csv", "--out", tmp_path / "m", *flags)
+    assert status == 1
+    assert "diverged" in log
+    assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--rank=0",
+        "--seed=-1",
+        "--see=1",
+        "--scorer=x",
+        "--l2=3",
+        "--vectors=train",
+        "--preset=paper --l2=nan",
+        "--preset=paper --vectors=none.bin",
+        "--scale 5 1",
+    ],
+)
+def test_a_nonsense_setting_is_one_line(r3, tmp_path, flag):
+    pd.DataFrame({"user": ["a"], "item": "b", "rating": 1}).to_csv(tmp_path / "a.csv")
+    status, _, log = r3("train", tmp_path / "a.csv", "--out", tmp_path / "m", *flag.split())
+    assert (status, log.count("\n")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("preset", "stop"), [("plus", 20), ("plus", 34), ("plus", 45), ("adam", 2), ("adam", 5)]
+)
+def test_an_interrupted_fit_resumes_to_the_same_model(
+    frame, quick, cache, monkeypatch, preset, stop
+):
+    settings = quick if preset == "plus" else r3_keras.R3(epochs=4, learning_rate=0.001)
+    monkeypatch.setenv("R3_CHECKPOINT_SECONDS", "0")
+    save, saves = checkpoints.Checkpoint.save, []
+
+    def counted(self, epoch, state):
+        save(self, epoch, state)
+        saves.append(epoch)
+        if len(saves) == stop:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints.Checkpoint, "save", counted)
+    with pytest.raises(KeyboardInterrupt):
+        r3_keras.train(frame, preset=settings)
+    resumed = r3_keras.train(frame, preset=settings)
+    in_two_runs = len(saves)
+    assert not list((cache / "checkpoints").iterdir())
+    whole = r3_keras.train(frame, preset=dataclasses.replace(settings))
+    assert len(saves) == 2 * in_two_runs  # No epoch was done twice.
+    assert np.array_equal(resumed.tables.user_table, whole.tables.user_table)
