@@ -4,11 +4,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-# A variable set on make's command line becomes a flag. The shell reads it from the environment,
+# A variable that is set becomes a flag. The shell reads it from the environment,
 # so a value with spaces, quotes or semicolons stays one argument.
-set = $(and $(filter command line,$(origin $(1))),$(value $(1)))
-flag = $(if $(call set,$(1)),--$(2)="$$$(1)")
-switch = $(if $(filter-out 0 no false,$(call set,$(1))),--$(2))
+flag = $(if $(value $(1)),--$(2)="$$$(1)")
+switch = $(if $(filter-out 0 no false,$(value $(1))),--$(2))
 
 FILES = $(call flag,DATA,data) $(call flag,TEST,test)
 WHERE = $(call flag,RESULTS,results) $(call flag,DEVICE,device)

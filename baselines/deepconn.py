@@ -156,7 +156,8 @@ class Network:
             s: documents.Documents(train, text.tokens, s, settings.max_words) for s in SIDES
         }
         lookup = layers.frozen_table(self.word_vectors.table, "word_vectors")
-        self.towers, inputs, outputs = {}, {}, []
+        self.towers, outputs = {}, []
+        inputs: dict[str, Tensor] = {}
         for side in SIDES:
             shapes = {"words": (), "tokens": (self.documents[side].length,)}
             own = {
@@ -212,7 +213,9 @@ class Network:
             rows = np.resize(np.arange(size), (-(-size // _TOWER_BATCH), min(size, _TOWER_BATCH)))
             parts = [self._compiled[side](self.inputs({side: part})) for part in rows]
             tables.append(np.concatenate(parts)[:size])
-        return CachedTowers(self.train.users, self.train.items, self.train.scale, *tables, self)
+        return CachedTowers(
+            self.train.users, self.train.items, self.train.scale, tables[0], tables[1], self
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -69,6 +69,11 @@ def prepare(file: catalogue.Download, protocol: splits.Protocol = PAPER_PROTOCOL
     return folder
 
 
+class _LocalInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """TFDS's bucket has nothing on this builder, so it is not asked."""
+
+
 class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
     """Amazon 2018 reviews as train, validation and test. Held-out rows have no text or time."""
 
@@ -99,7 +104,7 @@ class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
             "item": tfds.features.Text(),
             "text": tfds.features.Text(),
         }
-        return tfds.core.DatasetInfo(
+        return _LocalInfo(
             builder=self,
             description=self.__doc__,
             features=tfds.features.FeaturesDict(

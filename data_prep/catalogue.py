@@ -7,8 +7,9 @@ import pathlib
 from r3_keras import errors, files
 
 BASE_URL = "https://mcauleylab.ucsd.edu/public_datasets/data"
-_NAMES = """AMAZON_FASHION All_Beauty Appliances Arts_Crafts_and_Sewing Automotive Books CDs_and_Vinyl
-Cell_Phones_and_Accessories Clothing_Shoes_and_Jewelry Digital_Music Electronics Gift_Cards
+_NAMES = """AMAZON_FASHION All_Beauty Appliances Arts_Crafts_and_Sewing Automotive Books
+CDs_and_Vinyl Cell_Phones_and_Accessories
+Clothing_Shoes_and_Jewelry Digital_Music Electronics Gift_Cards
 Grocery_and_Gourmet_Food Home_and_Kitchen Industrial_and_Scientific Kindle_Store Luxury_Beauty
 Magazine_Subscriptions Movies_and_TV Musical_Instruments Office_Products Patio_Lawn_and_Garden
 Pet_Supplies Prime_Pantry Software Sports_and_Outdoors Tools_and_Home_Improvement Toys_and_Games
@@ -25,7 +26,7 @@ _ROWS = {
 
 @dataclasses.dataclass(frozen=True)
 class Download:
-    """One category's 5-core or full file. `base_url` defaults to `R3_AMAZON_URL`, then `BASE_URL`."""
+    """A category's 5-core or full file. `base_url` defaults to `R3_AMAZON_URL` or `BASE_URL`."""
 
     category: str
     source: str = "5-core"

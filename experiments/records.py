@@ -19,7 +19,7 @@ VERSION = 1
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Record:
-    """A fit's facts as JSON values, and its predictions for the test pairs. No test score is kept."""
+    """A fit's facts as JSON values, and its predictions (not scores) for the test pairs."""
 
     facts: dict[str, Any]
     predictions: Array

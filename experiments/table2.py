@@ -187,7 +187,8 @@ def table(
         )
         if subject.account.twin_share is not None:
             notes.append(
-                f"Repeats were kept: {subject.account.twin_share:.1%} of test rows have a twin in training."
+                f"Repeats were kept: {subject.account.twin_share:.1%} of test rows "
+                "have a twin in training."
             )
     notes.append(
         "± is the standard deviation over seeds. Intervals are a paired bootstrap over test users, "

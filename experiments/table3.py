@@ -105,9 +105,12 @@ def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> output.Tabl
             for row, cell in zip(rows, cells, strict=True):
                 row.append(cell)
     notes = [
-        f"Mean of {BATCHES} batches of {BATCH_SIZE:,} integer IDs after warm-up, compiled by XLA, waiting for the result.",
-        f"Device: {devices.name()}. NumPy ran on the {machine.processor()}. Word vectors: {'; '.join(sorted(names))}.",
-        "The built-in DeepCoNN was trained for up to 200 steps and R3 for 2 epochs: more training changes no timing.",
+        f"Mean of {BATCHES} batches of {BATCH_SIZE:,} integer IDs after warm-up, "
+        "compiled by XLA, waiting for the result.",
+        f"Device: {devices.name()}. NumPy ran on the {machine.processor()}. "
+        f"Word vectors: {'; '.join(sorted(names))}.",
+        "The built-in DeepCoNN was trained for up to 200 steps and R3 for 2 epochs: "
+        "more training changes no timing.",
         "The paper's ratio is about 500×, on its own categories and a 1080 Ti.",
     ]
     return output.Table("Table 3: microseconds an entry", header, rows, notes)

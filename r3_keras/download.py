@@ -32,8 +32,9 @@ def fetch(url: str, target: pathlib.Path, *, check: Callable[[pathlib.Path], Non
         logging.info("Downloading %s", url)
         if not sys.stderr.isatty():
             tfds.disable_progress_bar()
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity(logging.ERROR)
+        logger = logging.get_absl_logger()
+        level = logger.level
+        logger.setLevel("ERROR")  # The manager logs its scratch paths and each retry.
         try:
             with contextlib.redirect_stdout(sys.stderr):
                 path = tfds.download.DownloadManager(download_dir=scratch).download(url)
@@ -45,5 +46,5 @@ def fetch(url: str, target: pathlib.Path, *, check: Callable[[pathlib.Path], Non
                 f"{target.parent} as {target.name}."
             ) from error
         finally:
-            logging.set_verbosity(verbosity)
+            logger.setLevel(level)
         pathlib.Path(path).replace(target)

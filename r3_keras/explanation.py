@@ -7,10 +7,11 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from r3_keras import arrays, errors, foldin, output
+from r3_keras import arrays, errors, output
 from r3_keras.arrays import Array, Arrays
 from r3_keras.data import datasets, ids, splits
 from r3_keras.serving import model as model_module
+from r3_keras.solvers import stored_state
 from r3_keras.text import review_vectors
 from r3_keras.text import tokens as tokens_module
 
@@ -169,9 +170,9 @@ def explain(
     assert own.texts is not None
     kind = "prior" if "prior.idf" in stored else "attention"
     stored = arrays.under(kind, stored)
-    tokens = tokens_module.tokenize(own.texts, foldin.vocabulary_of(stored))
+    tokens = tokens_module.tokenize(own.texts, stored_state.vocabulary_of(stored))
     if kind == "prior":
-        direction = foldin.item_direction(model.part("history", "explain"), user_row)
+        direction = stored_state.item_direction(model.part("history", "explain"), user_row)
         weights, words = _prior_weights(stored, tokens, direction, top)
     else:
         weights, words = _attention_weights(stored, tokens, item_row, top)

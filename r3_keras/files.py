@@ -26,6 +26,8 @@ def atomic(target: Path) -> Iterator[pathlib.Path]:
     A file replaces a file; a folder replaces only an empty folder.
     """
     final = pathlib.Path(target).resolve()
+    if final.exists() and not (final.is_file() or final.is_dir()):
+        raise errors.InputError(f"{target} is a device or a pipe; name an ordinary file.")
     final.parent.mkdir(parents=True, exist_ok=True)
     partial = final.with_name(f"{PARTIAL}{secrets.token_hex(6)}-{final.name}")
     try:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from absl import logging
 
-from r3_keras import checkpoints, errors, foldin, keys, method
+from r3_keras import checkpoints, errors, keys, method
 from r3_keras.arrays import Array, Arrays
 from r3_keras.data import datasets, splits
 from r3_keras.evaluation import metrics
 from r3_keras.network import devices, loop, wiring
 from r3_keras.serving import factors, model
-from r3_keras.solvers import habits, priors, sampler
+from r3_keras.solvers import habits, priors, sampler, stored_state
 
 _HEAD_EPOCHS, _HEAD_STEPS, _HEAD_BATCH = 4, 100, 2048
 
@@ -37,7 +37,7 @@ def fit(
     seed: int,
     scale: tuple[float, float] | None = None,
 ) -> Fitted:
-    """Fits on `train`, which is sorted by user and time. With no validation, Adam runs to the end."""
+    """Fits on `train`, sorted by user and time. With no validation, Adam runs every epoch."""
     errors.at_least(0, seed=seed)
     run = _Fit(settings, train, validation, seed, scale or train.scale)
     with checkpoints.until_done():
@@ -83,7 +83,7 @@ class _Fit:
         )
         tables = network.fold(self.scale)
         state = (
-            foldin.state_of_tables(tables, train) if isinstance(tables, factors.FactorModel) else {}
+            stored_state.of_tables(tables, train) if isinstance(tables, factors.FactorModel) else {}
         )
         text = {name: array for head in network.heads for name, array in head.stored().items()}
         report["rows"] = len(validation or ())
@@ -110,14 +110,14 @@ class _Fit:
         assert isinstance(tables, factors.FactorModel)
         gains = {side: network.offset_weights(side) for side in datasets.SIDES}
         dot_scale = float(network.scoring.get_layer("scorer").get_weights()[0])
-        state = foldin.state_of_solves(train, solved, features, gains, dot_scale)
+        state = stored_state.of_solves(train, solved, features, gains, dot_scale)
         text: Arrays = {}
         for number, prior in enumerate(settings.prior_regularizers):
             if isinstance(prior, priors.TextPrior) and (
                 summary := prior.summary(train, everything)
             ):
                 maps = {s: solved[f"{s}.map"][features.groups[s][number]] for s in prior.sides}
-                text, sums = foldin.text_model(train, summary, maps, prior.damping)
+                text, sums = stored_state.text_model(train, summary, maps, prior.damping)
                 state |= sums
         return self._finish(network, tables, report, state, text)
 
@@ -136,7 +136,7 @@ class _Fit:
         return network, solved, features
 
     def _train_head(self, network: wiring.Network, held: datasets.Reviews) -> dict[str, Any]:
-        """Adam trains the few weights above the towers, on ratings that the towers have not seen."""
+        """Adam trains the few weights above the towers, on ratings that those have not seen."""
         import keras
 
         report = {"rows": len(held), "rmse": self._rmse(network, held)}
@@ -174,7 +174,7 @@ class _Fit:
         train = self.train
         folds = isinstance(tables, factors.FactorModel)
         if isinstance(tables, factors.FactorModel):
-            state |= foldin.shifts(state, tables, train)
+            state |= stored_state.shifts(state, tables, train)
         else:
             logging.warning("This scorer cannot fold into tables, so Keras will serve the model.")
         info = {

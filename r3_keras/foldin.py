@@ -8,7 +8,7 @@ of IDs with about as many ratings, plus what its reviews say.
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from absl import logging
@@ -16,102 +16,12 @@ from absl import logging
 from r3_keras import arrays, errors
 from r3_keras.arrays import Array, Arrays
 from r3_keras.data import datasets, ids, repeats, splits
-from r3_keras.serving import factors
 from r3_keras.serving import model as model_module
-from r3_keras.solvers import habits, ridge
-from r3_keras.text import corpus, review_vectors, tokens
-
-if TYPE_CHECKING:
-    from r3_keras.solvers import priors
+from r3_keras.solvers import ridge, stored_state
+from r3_keras.text import review_vectors, tokens
 
 SIDES = datasets.SIDES
 _ROUNDS = 2
-
-
-def _bucket(counts: Array) -> Array:
-    return np.log2(np.maximum(counts, 1)).astype(int)
-
-
-def _by_bucket(counts: Array, values: Array) -> Array:
-    """The mean of `values` over IDs with about as many ratings; for few IDs, nearer that of all."""
-    buckets, overall = _bucket(counts), values.mean(axis=0)
-    size = buckets.max() + 1
-    columns = [arrays.group_means(buckets, column, size, 5.0) for column in (values - overall).T]
-    return (overall + np.stack(columns, axis=1)).astype(np.float32)
-
-
-def state_of_solves(
-    train: datasets.Reviews,
-    solved: Arrays,
-    features: priors.Features,
-    gains: dict[str, Array],
-    dot_scale: float,
-) -> Arrays:
-    """What `update` needs of a model fitted by exact solves."""
-    state = {name: solved[name] for name in ("noise", "weights", "habit_centres") if name in solved}
-    state |= {"moments": np.array(train.moments), "dot_scale": np.array(dot_scale)}
-    for side in SIDES:
-        vectors = solved[f"{side}.vectors"]
-        prior = features.values[side] @ solved[f"{side}.map"]
-        own = {"vectors": vectors, "variance": solved[f"{side}.variance"], "gains": gains[side]}
-        own |= {"centre": vectors.mean(axis=0), "priors": _by_bucket(train.counts(side), prior)}
-        state |= arrays.prefixed(side, own)
-    return state
-
-
-def state_of_tables(tables: factors.FactorModel, train: datasets.Reviews) -> Arrays:
-    """The same for any other folded model, with each column's spread standing in for its prior."""
-    spread = train.moments[1]
-    vectors = {"user": tables.user_table / np.float32(spread), "item": tables.item_table.copy()}
-    vectors["item"][:, 0] /= spread
-    moments = (tables.mean, spread)
-    residuals = train.standardised(moments) - ridge.predict(*vectors.values(), train)
-    state = {"noise": np.array(max(np.mean(residuals**2), 0.05)), "moments": np.array(moments)}
-    state |= {"weights": np.ones(len(train.users), np.float32), "dot_scale": np.array(1.0)}
-    for side, table in vectors.items():
-        own = {"vectors": table, "variance": 1.5 * table.var(axis=0) + 1e-4, "gains": np.ones(1)}
-        own |= {"centre": table[0] * 0, "priors": table[:1] * 0}
-        state |= arrays.prefixed(side, own)
-    return state
-
-
-def text_model(
-    train: datasets.Reviews, summary: priors.ReviewSummary, maps: dict[str, Array], damping: float
-) -> tuple[Arrays, Arrays]:
-    """The text prior as each word's pull on each side's vectors, and each ID's pull so far."""
-    text = corpus.of(train)
-    assert text is not None
-    idf = summary.encoder.idf
-    # A word that too few reviews use has no pull, and could give away what one review said.
-    words = [
-        word if weight else "" for word, weight in zip(text.tokens.vocabulary, idf, strict=False)
-    ]
-    stored = {
-        "vocabulary": np.array("\n".join(words).encode()),
-        "idf": idf,
-        "usual": summary.encoder.usual,
-        "damping": np.array(damping),
-    }
-    sums = {}
-    for side, weights in maps.items():
-        own = {"words": summary.encoder.loadings, "slope": summary.slope, "centre": summary.centre}
-        stored |= arrays.prefixed(side, {name: value @ weights for name, value in own.items()})
-        sums |= {
-            f"{side}.pull": summary.sums[side] @ weights,
-            f"{side}.texts": summary.counts[side],
-        }
-    return arrays.prefixed("prior", stored), sums
-
-
-def vocabulary_of(stored: Arrays) -> list[str]:
-    """The words of a stored text model."""
-    return stored["vocabulary"].item().decode().split("\n")
-
-
-def item_direction(state: Arrays, user_row: int) -> Array:
-    """How this user's score, in rating units, changes with an item's vector."""
-    user = state["user.centre"] if user_row == ids.UNKNOWN else state["user.vectors"][user_row]
-    return state["moments"][1] * np.append(state["item.gains"][0], state["dot_scale"] * user[1:])
 
 
 def _merge(
@@ -129,7 +39,7 @@ def _merge(
     # A changed rating with no time keeps the place of the one that it replaces.
     times = np.where(known & np.isnan(given.times), history.times[at], given.times)
     given = dataclasses.replace(given, times=times).take(news)
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(history, name)[kept], getattr(given, name)])
         for name in ("user_rows", "item_rows", "ratings", "times")
     }
@@ -181,14 +91,16 @@ class _Update:
         implied = vectors[touched] - np.stack(force, axis=1) * state[f"{side}.variance"]
         is_new = self._before.counts(side)[touched] == 0
         typical = state[f"{side}.priors"]
-        buckets = np.minimum(_bucket(self._after.counts(side)[touched]), len(typical) - 1)
+        buckets = np.minimum(
+            stored_state.bucket(self._after.counts(side)[touched]), len(typical) - 1
+        )
         implied[is_new] = vectors[touched[is_new]] = typical[buckets[is_new]]
         return implied
 
     def add_text(self, prior: Arrays, reviews: datasets.Reviews) -> None:
         """Moves the priors by what the new reviews say."""
         assert reviews.texts is not None
-        words = tokens.tokenize(reviews.texts, vocabulary_of(prior))
+        words = tokens.tokenize(reviews.texts, stored_state.vocabulary_of(prior))
         reviews, words = reviews.take(words.lengths > 0), words.take(words.lengths > 0)
         for side in (side for side in SIDES if f"{side}.words" in prior):
             pulls = review_vectors.Encoder(
@@ -231,33 +143,6 @@ class _Update:
             )
 
 
-def _served(state: Arrays, rows: datasets.Reviews, scale: tuple[float, float]) -> dict[str, Array]:
-    """The serving tables that a state gives, up to a constant in each side's offsets."""
-    vectors = {side: state[f"{side}.vectors"] for side in SIDES}
-    spread, dot_scale = state["moments"][1], state["dot_scale"]
-    columns = {side: table[:, :1] for side, table in vectors.items()}
-    if "habit_centres" in state:
-        targets = rows.standardised(tuple(state["moments"]))
-        described, _ = habits.columns(rows, targets, vectors, scale, state["habit_centres"])
-        columns = {side: np.c_[columns[side], described[side]] for side in SIDES}
-    tables = {}
-    for side in SIDES:
-        centred = (vectors[side] - state[f"{side}.centre"])[:, 1:]
-        offsets = columns[side] @ state[f"{side}.gains"]
-        offsets += dot_scale * centred @ state[f"{datasets.other(side)}.centre"][1:]
-        tables[side] = np.c_[
-            offsets * spread, centred * (spread * dot_scale if side == "user" else 1)
-        ]
-    return tables
-
-
-def shifts(state: Arrays, tables: factors.FactorModel, train: datasets.Reviews) -> Arrays:
-    """The constants that turn `_served` into a freshly trained model's own tables."""
-    served = _served(state, train, tables.scale)
-    own = {"user": tables.user_table, "item": tables.item_table}
-    return {f"{side}.shift": np.mean(own[side][:, 0] - served[side][:, 0]) for side in SIDES}
-
-
 def update(model: model_module.Model, reviews: datasets.Reviews) -> model_module.Model:
     """A model that also knows these reviews. Untouched IDs keep their predictions exactly."""
     tables, stored = model.folded("update"), model.part("history", "update")
@@ -285,7 +170,7 @@ def update(model: model_module.Model, reviews: datasets.Reviews) -> model_module
     if len(written) and {"user.pull", "item.pull"} & stored.keys():
         step.add_text(arrays.under("prior", model.part("text", "update with text")), written)
     step.solve()
-    served, changed = _served(step.state, after, tables.scale), {}
+    served, changed = stored_state.served_tables(step.state, after, tables.scale), {}
     for side, touched in step.touched.items():
         served[side][:, 0] += step.state[f"{side}.shift"]
         changed[f"{side}_table"] = table = _grown(

@@ -57,7 +57,7 @@ def csv_lines(columns: Sequence[pa.Array | Array]) -> pa.Buffer:
 
 
 def write_csv(file: BinaryIO, header: str, blocks: Any) -> None:
-    """Writes blocks from `csv_lines`. The header waits for the first, so an error leaves nothing."""
+    """Writes blocks from `csv_lines`. The header waits for the first, in case that fails."""
     start = (header + "\n").encode()
     for block in blocks:
         file.write(start)

@@ -7,7 +7,7 @@ import numpy as np
 from absl import logging
 
 from r3_keras import checkpoints, errors, fitting, method
-from r3_keras.data import datasets, splits
+from r3_keras.data import datasets, repeats, splits
 from r3_keras.evaluation import tuning
 from r3_keras.serving import model
 
@@ -41,6 +41,8 @@ def with_text(reviews: datasets.Reviews, text: str, seed: int) -> datasets.Revie
     errors.one_of(TEXTS, text=text)
     if text == "real" or reviews.texts is None:
         return reviews
+    reviews = dataclasses.replace(reviews, original_keys=repeats.review_keys(reviews))
+    assert reviews.texts is not None
     if text == "none":
         return dataclasses.replace(reviews, texts=None)
     order, written = np.arange(len(reviews)), np.flatnonzero(reviews.text_hashes)

@@ -25,7 +25,8 @@ blocks = [[], [], []]
 for line in open(sys.argv[1]):
     user, item, rating = line.split()[:3]
     draw = libc.rand() / (2**31 - 1)
-    blocks[2 if draw < 0.1 else 1 if draw < 0.2 else 0].append(f"{user} {item} {rating} {2 + int(user) / 256}\\n")
+    block = blocks[2 if draw < 0.1 else 1 if draw < 0.2 else 0]
+    block.append(f"{user} {item} {rating} {2 + int(user) / 256}\\n")
 open(sys.argv[6], "w").write("\\n".join("".join(reversed(block)) for block in blocks))
 """
 # Stands in for Python 2: keeps what it was given, and predicts as above.

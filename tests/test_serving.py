@@ -120,7 +120,7 @@ def test_recommendations_equal_brute_force(k, offsets, least):
 
 def test_recommend_by_command(r3, folder, model, frame, tmp_path):
     user = frame.user[0]
-    _, out, log = r3("recommend", folder, "--user", user, "nobody", "-k", 2)
+    _, out, log = r3("recommend", folder, "--user", user, "nobody", "-k", 2, "--flag-unknown")
     rows = pd.read_csv(io.StringIO(out))
     assert rows["item"].tolist() == [
         item for found in model.recommend([user, "nobody"], 2) for item, _ in found
@@ -133,7 +133,7 @@ def test_recommend_by_command(r3, folder, model, frame, tmp_path):
     (tmp_path / "users").write_text(user)
     (tmp_path / "items").write_text("\n".join(frame.item[frame.user == user]))
     lists = ["--users", tmp_path / "users", "--candidates", tmp_path / "items"]
-    assert r3("recommend", folder, *lists)[1].count("\n") == 1
+    assert r3("recommend", folder, *lists)[1] == "user,rank,item,prediction\n"
     assert r3("recommend", folder, *lists, "--include-rated", "-k", 1)[1].count("\n") == 2
 
 
@@ -186,7 +186,8 @@ import json, sys, tensorflow as tf
 for name in {list(models)}:
     loaded = tf.saved_model.load(name)
     for size in 1, 52:
-        out = loaded.signatures["serving_default"](user=tf.constant({users}[:size]), item=tf.constant({items}[:size]))
+        user, item = tf.constant({users}[:size]), tf.constant({items}[:size])
+        out = loaded.signatures["serving_default"](user=user, item=item)
     print(json.dumps({{key: value.numpy().tolist() for key, value in out.items()}}))
 assert "r3_keras" not in sys.modules
 """

@@ -7,6 +7,7 @@ import pytest
 
 import r3_keras
 from experiments.bench import pandas_reference
+from r3_keras import training
 from r3_keras.data import repeats, splits, texts
 
 
@@ -104,6 +105,8 @@ def test_copies_never_straddle_training_and_validation(seed):
     held = splits.validation_rows(reviews)
     assert held.sum() > len(reviews.users)
     assert not repeats.have_twins(reviews.take(held), reviews.take(~held)).any()
+    for text in ("shuffled", "none"):
+        assert np.array_equal(splits.validation_rows(training.with_text(reviews, text, 0)), held)
 
 
 def test_both_ways_of_sorting_agree():

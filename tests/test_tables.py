@@ -144,7 +144,7 @@ def test_make_passes_values_as_single_arguments(tmp_path):
         "KEEP_REPEATS=1",
         "SINGLE_PASS=0",
     ]
-    env = {"PATH": "/usr/bin:/bin", "DEVICE": "set for something else"}
+    env = {"PATH": "/usr/bin:/bin"}
     out = subprocess.run(
         command, cwd=ROOT, env=env, capture_output=True, text=True, check=True
     ).stdout

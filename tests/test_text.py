@@ -82,3 +82,9 @@ def test_google_news_is_checked_cut_and_cached(binary, server, cache, monkeypatc
     assert word_vectors.load("google-news", tokenize(REVIEWS)).table.tolist() == EXPECTED
     with pytest.raises(r3_keras.InputError, match="md5"):
         word_vectors.load("google-news", tokenize(["good good"]))
+
+
+def test_text_with_no_words_tokenises_to_nothing():
+    for strings in ([""], ["?!", "<br>"]):
+        result = tokenize(strings)
+        assert (result.vocabulary, result.lengths.sum()) == (list(tokens.RESERVED), 0)

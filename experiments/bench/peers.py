@@ -142,7 +142,8 @@ def accuracy(request: timing.Request) -> output.Table:
             ]
         )
     notes = [
-        f"Mean ± standard deviation of {SEEDS} seeds. Times cover tuning and one refit; R3+'s is the whole command."
+        f"Mean ± standard deviation of {SEEDS} seeds. "
+        "Times cover tuning and one refit; R3+'s is the whole command."
     ]
     return output.Table(f"Test RMSE on {request.name}", ["Method", "RMSE", "Time"], rows, notes)
 

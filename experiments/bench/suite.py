@@ -17,6 +17,8 @@ GENERATED = {
     "tokens": preparation.tokenising,
     "data": preparation.data,
     "train": training.commands,
+    "api": training.python_api,
+    "demo": training.tables,
     "columns": training.columns,
     "epoch": training.review_head,
 }

@@ -3,14 +3,16 @@
 import dataclasses
 import itertools
 import pathlib
+import resource
 import tempfile
 from collections.abc import Iterator
 
+import r3_keras
 from experiments import methods, records, subjects
 from experiments.bench import inputs, literal, timing
 from r3_keras import method, output
 from r3_keras.arrays import Arrays
-from r3_keras.data import datasets, splits
+from r3_keras.data import datasets, sample, splits
 from r3_keras.network import devices, heads, loop, wiring
 from r3_keras.reading import reader
 from r3_keras.solvers import priors
@@ -66,7 +68,8 @@ def review_head(request: timing.Request) -> output.Table:
                 [name, f"{size:,}{default}", f"{fast:,.0f}", f"{slow:,.0f}", f"{fast / slow:.1f}×"]
             )
     notes = [
-        f"The literal form is timed on {_LITERAL_STEPS} batches of 1,024, the packed form on a whole epoch."
+        f"The literal form is timed on {_LITERAL_STEPS} batches of 1,024, "
+        "the packed form on a whole epoch."
     ]
     return output.Table(
         "Rows a second in training the paper's model",
@@ -127,8 +130,6 @@ _ONE_PASS |= {name: {"epochs": 1} for name in ("r3", "r3-no-text")}
 
 def columns(request: timing.Request) -> output.Table:
     """One pass of every built-in method of Table 2, with the process's peak memory."""
-    import resource
-
     recipe = inputs.sized("electronics", 1.0 if "large" in request.sizes else 0.01)
     split = subjects.of_file(str(inputs.as_parquet(recipe)), None, {}).load()
     text = timing.seconds(lambda: corpus.of(split.data.train).word_vectors("train"))  # type: ignore[union-attr]
@@ -151,3 +152,35 @@ def columns(request: timing.Request) -> output.Table:
         rows,
         notes,
     )
+
+
+def python_api(request: timing.Request) -> output.Table:
+    """The same work from Python on a DataFrame, with the libraries already loaded."""
+    rows = []
+    for size in request.sizes:
+        recipe = inputs.sized("electronics", 0.1 if size == "large" else 1000 / 4_566_967)
+        rows.append([f"{recipe.rows:,}", *map(timing.show, _api_seconds(recipe))])
+    header = ["Generated rows", "read", "train", "update", "evaluate", "explain"]
+    return output.Table("The Python API", header, rows)
+
+
+def _api_seconds(recipe: sample.Sample) -> list[float]:
+    frame = recipe.table().to_pandas()
+    models: list[r3_keras.Model] = []
+    news = dataclasses.replace(recipe, rows=max(recipe.rows // 100, 50), seed=1).table().to_pandas()
+    steps = (
+        lambda: r3_keras.read(frame),
+        lambda: models.append(r3_keras.train(frame)),
+        lambda: r3_keras.update(models[0], news),
+        lambda: r3_keras.evaluate(models[0], news),
+        lambda: r3_keras.explain(models[0], frame["item"][0], frame),
+    )
+    return [timing.seconds(step) for step in steps]
+
+
+def tables(request: timing.Request) -> output.Table:
+    """What `make demo` runs, from nothing and then with its records in place."""
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = [timing.python("-m", "experiments", "demo", "--results", scratch) for _ in range(2)]
+    row = [timing.show(*run) for run in runs]
+    return output.Table("make demo, start to exit", ["First run", "Table 2 recorded"], [row])

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from typing import Any
 
 import r3_keras
 from r3_keras.cli import flags, shell
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--include-rated", action="store_true", help="allow items that the user has rated"
     )
+    parser.add_argument("--flag-unknown", action="store_true", help="add a known_user column")
 
 
 def run(arguments: shell.Arguments) -> None:
@@ -56,16 +58,12 @@ def run(arguments: shell.Arguments) -> None:
         shown = ", ".join(map(errors.quote, unknown[:20])) + (", …" if len(unknown) > 20 else "")
         logging.warning("%d unknown user(s) get the best items overall: %s", len(unknown), shown)
     users, items = output.csv_cells(users), output.csv_cells(output.strings_of(model.tables.items))
-    blocks = (
-        output.csv_lines(
-            [
-                users.take(b.positions),
-                b.ranks,
-                items.take(b.item_rows),
-                b.predictions,
-                rows[b.positions] >= 0,
-            ]
-        )
-        for b in model.recommend_blocks(rows, arguments.k, **filters)
-    )
-    output.write_csv(sys.stdout.buffer, "user,rank,item,prediction,known_user", blocks)
+    header = ["user", "rank", "item", "prediction", "known_user"][: 4 + arguments.flag_unknown]
+
+    def lines(block: Any) -> Any:
+        who = block.positions
+        columns = [users.take(who), block.ranks, items.take(block.item_rows), block.predictions]
+        return output.csv_lines([*columns, rows[who] >= 0][: len(header)])
+
+    blocks = model.recommend_blocks(rows, arguments.k, **filters)
+    output.write_csv(sys.stdout.buffer, ",".join(header), map(lines, blocks))

@@ -19,5 +19,6 @@ def run(arguments: shell.Arguments) -> None:
     )
     model.save(arguments.out)
     print(
-        f"Saved {arguments.out}: {len(model.tables.users):,} users, {len(model.tables.items):,} items"
+        f"Saved {arguments.out}: {len(model.tables.users):,} users, "
+        f"{len(model.tables.items):,} items"
     )

@@ -128,10 +128,16 @@ class Ratings:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reviews(Ratings):
-    """Ratings with a time in Unix seconds (NaN where there is none) and, optionally, text."""
+    """Ratings with a time in Unix seconds (NaN where there is none) and, optionally, text.
+
+    Attributes:
+        original_keys: Where the text was shuffled or dropped, each row's `repeats.review_keys`
+            from before, so that copies of a review are still known.
+    """
 
     times: Array
     texts: texts_module.Texts | None = None
+    original_keys: Array | None = None
 
     @property
     def text_hashes(self) -> Array:

@@ -27,6 +27,8 @@ def days(reviews: datasets.Reviews) -> Array:
 
 def review_keys(reviews: datasets.Reviews) -> Array:
     """Equal for copies of one review: the same user, day, rating and non-empty text."""
+    if reviews.original_keys is not None:
+        return reviews.original_keys
     keys = reviews.users.hashes()[reviews.user_rows]
     for part in (days(reviews), reviews.ratings + 0.0, reviews.text_hashes):
         keys = arrays.mix(keys + part.view(np.uint64))

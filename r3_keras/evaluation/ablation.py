@@ -56,7 +56,7 @@ class Ablation:
         return "No clear gain from reviews: the difference is within the noise of this test set."
 
     def breakdown(self, side: str) -> dict[str, Array]:
-        """The test rows, grouped by how many ratings their user or item has. Tiny groups are left out."""
+        """Test rows by how many ratings their user or item has, leaving out tiny groups."""
         groups = {}
         for low, high in zip(_EDGES, [*_EDGES[1:], np.inf], strict=True):
             rows = (self.counts[side] >= low) & (self.counts[side] < high)

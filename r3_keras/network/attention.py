@@ -72,7 +72,7 @@ class ReviewScore(keras.layers.Layer):
         shifted = (flat[:-2], flat[1:-1], flat[2:])
         tables = ops.split(projected, WINDOW, axis=1)
         window = sum(lookup(table, rows) for table, rows in zip(tables, shifted, strict=True))
-        # Unspecified in the paper: the filters' activation (ReLU, as in DeepCoNN) and edges (zeros).
+        # Unspecified in the paper: the activation (ReLU, as in DeepCoNN) and the edges (zeros).
         phrases = ops.reshape(ops.relu(window + self.bias), (-1, tokens.shape[1], rank))
 
         query = ops.matmul(ops.matmul(vector, self.query), ops.transpose(self.key))

@@ -32,7 +32,7 @@ class Share:
         return np.random.default_rng([self.seed, self.epoch])
 
     def of(self, rows: Array, size: int | None = None) -> tuple[Array, Array]:
-        """This replica's rows of a batch, filled up to a fixed size, and their share of its error."""
+        """This replica's rows of a batch, filled to a fixed size, and their error weights."""
         own = rows[self.replica :: self.replicas]
         filled = np.full(math.ceil((size or len(rows)) / self.replicas), rows[0])
         filled[: len(own)] = own
@@ -112,10 +112,11 @@ class Trainer:
             compiled = tf.function(step, jit_compile=self._xla, autograph=False)
             return lambda batches: compiled(batches[0])
 
-        self._replicas, self._local = strategy.num_replicas_in_sync, []
-        strategy.experimental_distribute_values_from_function(
-            lambda context: self._local.append(context.replica_id_in_sync_group) or 0
+        self._replicas = strategy.num_replicas_in_sync
+        numbers = strategy.experimental_distribute_values_from_function(
+            lambda context: context.replica_id_in_sync_group
         )
+        self._local = [int(number) for number in strategy.experimental_local_results(numbers)]
 
         @tf.function(autograph=False, reduce_retracing=True)
         def mirrored(batches: list[Arrays]) -> Any:
@@ -137,9 +138,7 @@ class Trainer:
             tf.errors.CancelledError,
             tf.errors.FailedPreconditionError,
         ) as error:
-            raise errors.TrainingError(
-                "A worker was lost; restart all of them to resume."
-            ) from error
+            raise errors.R3Error("A worker was lost; restart all of them to resume.") from error
 
     def require_same_start(self, epoch: int) -> None:
         """Refuses to go on if the workers would resume from different epochs."""
@@ -150,7 +149,7 @@ class Trainer:
             )
             mean, square = self._together(lambda: strategy.reduce("MEAN", own, axis=None).numpy())
             if square - mean**2 > 1e-3:
-                raise errors.TrainingError(
+                raise errors.R3Error(
                     "The workers see different checkpoints; point R3_CACHE at one shared folder."
                 )
 
@@ -209,7 +208,8 @@ def fit(
         if validate and scores and len(scores) - 1 - np.argmin(scores) >= schedule.patience:
             break
         raw = trainer.epoch(batches, schedule.seed, len(scores))
-        if not (np.isfinite(raw).all() and raw[0] < 1e4):
+        # The global mean's error is 1. Only the first epoch may stray far above that.
+        if not (np.isfinite(raw).all() and raw[0] < (10 if scores else 1000)):
             raise errors.TrainingError(
                 f"Training diverged in epoch {len(scores) + 1}; lower the learning rate."
             )

@@ -77,7 +77,9 @@ def _elements(text: Iterable[bytes], reading: options.Reading) -> Iterator[Recor
 def _select(records: pa.Array, query: str) -> pa.Table:
     with duckdb.cursor() as connection:
         relation = connection.from_arrow(pa.table({"record": records}))
-        return relation.query("records", query).to_arrow_table()
+        result = relation.query("records", query)
+        assert result is not None
+        return result.to_arrow_table()
 
 
 def _literal(text: str) -> str:

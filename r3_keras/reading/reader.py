@@ -80,7 +80,9 @@ def _check(batch: options.Batch, reading: options.Reading) -> dict[str, Any]:
 def _settle_times(both: Array, reading: options.Reading) -> Array:
     """Picks day first or month first, whichever reads every date in the file."""
     works = ~np.isinf(both).any(axis=0)
-    if not works.any() or (works.all() and not np.array_equal(*both.T, equal_nan=True)):
+    if not works.any() or (
+        works.all() and not np.array_equal(both[:, 0], both[:, 1], equal_nan=True)
+    ):
         problem = "could be either" if works.any() else "are partly one and partly the other of"
         raise reading.error(
             f"the dates in column {errors.quote(reading.columns['time'])}, such as "

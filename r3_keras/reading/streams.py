@@ -15,6 +15,7 @@ from r3_keras.reading import options
 
 MAX_LINE_BYTES = 4 << 20
 _BLOCK_BYTES = 16 << 20
+_GZIP_ERRORS: Any = (EOFError, igzip.BadGzipFile, isal_zlib.error)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -23,7 +24,7 @@ def _raw_blocks(file: io.BufferedReader, reading: options.Reading) -> Iterator[b
     try:
         while block := stream.read(_BLOCK_BYTES):
             yield block + stream.readline(MAX_LINE_BYTES + 1)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except _GZIP_ERRORS as error:
         raise reading.error(
             f"the gzip file is cut off or damaged ({error}); fetch or save it again."
         ) from error

@@ -147,12 +147,6 @@ class FactorModel(Tables):
     def from_arrays(cls, stored: Arrays) -> FactorModel:
         """Undoes `to_arrays`."""
         low, high = stored["scale"].tolist()
-        return cls(
-            *(ids.IdIndex(stored["users"]), ids.IdIndex(stored["items"]), (low, high)),
-            *(
-                float(stored["mean"]),
-                stored["user_table"],
-                stored["item_table"],
-                stored.get("link"),
-            ),
-        )
+        users, items = ids.IdIndex(stored["users"]), ids.IdIndex(stored["items"])
+        tables = stored["user_table"], stored["item_table"]
+        return cls(users, items, (low, high), float(stored["mean"]), *tables, stored.get("link"))

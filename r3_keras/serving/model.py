@@ -179,5 +179,5 @@ def history_arrays(reviews: datasets.Reviews) -> Arrays:
 def history_reviews(tables: factors.Tables, stored: Arrays) -> datasets.Reviews:
     """Undoes `history_arrays`."""
     user_rows = np.repeat(np.arange(len(tables.users), dtype=np.int32), stored["user_counts"])
-    columns = (stored[name] for name in ("item_rows", "ratings", "times"))
+    columns = stored["item_rows"], stored["ratings"], stored["times"]
     return datasets.Reviews(tables.users, tables.items, user_rows, *columns)

@@ -171,7 +171,7 @@ class TextPrior:
                     (np.ones(len(own), np.float32), (own, np.arange(len(own))))
                 )
                 sums[side][present] += members @ batch
-        slope *= self.remove_own_rating / max(within @ ratings, 1e-6)
+        slope *= self.remove_own_rating / max(float(within @ ratings), 1e-6)
         centre = (total - slope * ratings.sum()) / len(rows)
         counts = {side: rows.counts(side).astype(np.float32) for side in self.sides}
         for side in self.sides:

@@ -99,7 +99,7 @@ class Side:
 
 
 def _products(other: Array, weights: Array | None) -> tuple[Array, Array]:
-    """With x = [1, factors]: weight·x, and the lower triangle of weight·xxᵀ beside weight·x·offset."""
+    """With x = [1, factors] and weight w: w·x, and w·xxᵀ's lower triangle beside w·x·offset."""
     size, width = other.shape
     design = np.empty((size, width), np.float32)
     products = np.empty((size, width * (width + 3) // 2), np.float32)

@@ -93,7 +93,7 @@ class Chain:
 
         for sweep in range(first, sweeps):
             rng = np.random.default_rng([self._seed, self._runs, sweep])
-            means = {}
+            means: Arrays = {}
             for side in sides.values():
                 means |= side.step(self._state, rng)
             error = self._redraw_noise(rows, targets, rng)
@@ -169,7 +169,7 @@ class _Side:
         return {f"{name}.vectors": means}
 
     def _redraw_map(self, own: Arrays, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Draws each group's map given the others', along the axes on which its Gram is diagonal."""
+        """Draws each group's map given the others', on the axes that make its Gram diagonal."""
         variance = own["variance"]
         weights = own["map"].copy()
         shrink = own["shrink"].copy()

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +20,7 @@ def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
     """[reviews, words] counts of the tokens laid end to end in `ids`, for IDs below `words`."""
     rows = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
     kept = (ids > tokens_module.UNKNOWN) & (ids < words)
-    kind = np.uint32 if len(lengths) <= 2**16 else np.uint64
+    kind: Any = np.uint32 if len(lengths) <= 2**16 else np.uint64
     cells = np.sort(rows[kept].astype(kind) << kind(16) | ids[kept])
     ends = np.flatnonzero(arrays.ends_of_runs(cells))
     cells, counts = cells[ends], np.diff(ends, prepend=-1).astype(np.float32)
@@ -40,7 +41,7 @@ def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> spar
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encoder:
-    """A review's vector is its `tfidf` times `loadings` [words, width]. `usual` is the mean `tfidf`."""
+    """A review's vector is `tfidf` × `loadings` [words, width]. `usual` is the mean `tfidf`."""
 
     idf: Array
     loadings: Array
@@ -58,7 +59,7 @@ class Encoder:
         if not idf.any():
             return cls(idf, np.zeros((words, 0), np.float32), idf)
         parts = [tfidf(tokens, rows[part], idf) for part in arrays.slices(len(rows), 8192)]
-        mean = sum(part.sum(axis=0) for part in parts) / np.float32(len(rows))
+        mean = np.sum([part.sum(axis=0) for part in parts], axis=0) / np.float32(len(rows))
 
         def covariance_times(basis: Array) -> Array:
             products = parallel.imap(lambda part: part.T @ (part @ basis), parts)

@@ -49,7 +49,7 @@ def load(source: str, tokens: tokens_module.Tokens) -> WordVectors:
     else:
         path = pathlib.Path(source)
         table, name = _cut(path, tokens.vocabulary), f"{path.name} ({files.digest(path)[:12]})"
-    covered = table.any(axis=1)
+    covered = np.abs(table).sum(axis=1) > 0
     coverage = covered[tokens.ids[:: len(tokens.ids) // 1_000_000 + 1]].mean()
     logging.info("Word vectors: %s, covering %.1f%% of the tokens.", name, 100 * coverage)
     if not covered.any():
