@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import gc
 import math
 from typing import Any
 
@@ -98,10 +99,11 @@ class _Fit:
         logging.info(
             "Solving on %s ratings, with %s held out.", f"{(~held).sum():,}", f"{held.sum():,}"
         )
-        network, _, _ = self._solve(chain, ~held, "first")
+        network = self._solve(chain, ~held, "first")[0]
         report = self._train_head(network, train.take(held)) if held.any() else {}
         head = network.scoring.get_weights()
         del network
+        gc.collect()  # Keras models are cycles, and this one holds a copy of every feature.
         logging.info("Solving on all %s ratings.", f"{len(train):,}")
         everything = np.ones(len(train), bool)
         network, solved, features = self._solve(chain, everything, "refit")
@@ -124,7 +126,8 @@ class _Fit:
     def _solve(
         self, chain: sampler.Chain, visible: Array, stage: str
     ) -> tuple[wiring.Network, Arrays, priors.Features]:
-        features, rows = self._features(visible), self.train.take(visible)
+        features = self._features(visible)
+        rows = self.train if visible.all() else self.train.take(visible)
         targets = self.train.standardised()[visible]
         solved = chain.run(rows, targets, features, self._checkpoint(stage))
         columns = None

@@ -177,6 +177,8 @@ def read_with_account(
     )
     if not text_hashes.any():
         reviews = dataclasses.replace(reviews, texts=None)
+    del users, items
+    pa.default_memory_pool().release_unused()
     on_scale = _on_scale(reviews.ratings, numbers, readings)
     for reading in readings:
         announce(reading)

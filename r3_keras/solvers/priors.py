@@ -161,7 +161,7 @@ class TextPrior:
             for side in self.sides
         }
         total, slope = np.zeros((2, vectors.shape[1]), np.float32)
-        for part in arrays.slices(len(rows), 262_144):
+        for part in arrays.slices(len(rows), 65_536):
             batch = vectors[positions[part]].astype(np.float32)
             total += batch.sum(axis=0)
             slope += within[part] @ batch

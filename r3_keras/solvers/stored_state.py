@@ -131,7 +131,7 @@ def served_tables(
 
 
 def shifts(state: Arrays, tables: factors.FactorModel, train: datasets.Reviews) -> Arrays:
-    """The constants that turn `served_tables` into a freshly trained model's own tables."""
+    """The constants that turn `served_tables` into a new model's own tables."""
     served = served_tables(state, train, tables.scale)
     own = {"user": tables.user_table, "item": tables.item_table}
     return {f"{side}.shift": np.mean(own[side][:, 0] - served[side][:, 0]) for side in SIDES}

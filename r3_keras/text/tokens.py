@@ -116,4 +116,5 @@ def tokenize(reviews: texts.Texts, vocabulary: list[str] | None = None) -> Token
         np.take(places, local, out=ids[end : end + len(local)], mode="clip")
         starts[positions], lengths[positions] = end + arrays.starts_of(counts), counts
         places, end = places[len(words) :], end + len(local)
+    pa.default_memory_pool().release_unused()
     return Tokens(vocabulary, ids, starts, lengths)
