@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import pathlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,9 +47,9 @@ class Result:
 
     @property
     def reference(self) -> Cell | None:
-        """The text-free method that is best on validation."""
+        """The text-free method with the lowest test RMSE: the hardest one to claim a win over."""
         plain = [cell for cell in self.cells.values() if cell.column.text == "unused"]
-        return min(plain, key=lambda cell: cell.validation_rmse, default=None)
+        return min(plain, key=lambda cell: np.mean(cell.scores), default=None)
 
     @functools.cached_property
     def intervals(self) -> dict[str, metrics.Interval]:
@@ -155,6 +155,12 @@ def measure(
     return results
 
 
+def _distinct(names: Iterable[str | None]) -> str:
+    """Joins names, leaving out any that another one starts with."""
+    kept = sorted({name for name in names if name})
+    return "; ".join(a for a in kept if not any(b != a and b.startswith(a) for b in kept))
+
+
 def table(
     results: Sequence[Result], columns: Sequence[methods.Column], budget: str
 ) -> output.Table:
@@ -176,10 +182,7 @@ def table(
             if theirs:
                 row.append(f"{theirs[column.name]:.3f}" if column.name in theirs else "")
         facts = [run.facts for cell in result.cells.values() for run in cell.runs]
-        devices, vectors = (
-            "; ".join(sorted({f[key] for f in facts if f[key]}))
-            for key in ("device", "word_vectors")
-        )
+        devices, vectors = (_distinct(f[key] for f in facts) for key in ("device", "word_vectors"))
         notes.append(
             f"{subject.name}: {len(result.user_rows):,} test ratings, "
             f"{max((f['seed'] for f in facts), default=0) + 1} seed(s), {budget} budget. "
@@ -192,7 +195,7 @@ def table(
             )
     notes.append(
         "± is the standard deviation over seeds. Intervals are a paired bootstrap over test users, "
-        "against the text-free method that is best on validation. A winner's interval excludes 0."
+        "against the text-free method with the lowest RMSE here. A winner's interval excludes 0."
     )
     return output.Table("Table 2: test RMSE", header, rows, notes)
 

@@ -172,7 +172,7 @@ def explain(
     stored = arrays.under(kind, stored)
     tokens = tokens_module.tokenize(own.texts, stored_state.vocabulary_of(stored))
     if kind == "prior":
-        direction = stored_state.item_direction(model.part("history", "explain"), user_row)
+        direction = stored["direction"] + np.append(0, u[2:])
         weights, words = _prior_weights(stored, tokens, direction, top)
     else:
         weights, words = _attention_weights(stored, tokens, item_row, top)

@@ -121,6 +121,7 @@ class _Fit:
                 maps = {s: solved[f"{s}.map"][features.groups[s][number]] for s in prior.sides}
                 text, sums = stored_state.text_model(train, summary, maps, prior.damping)
                 state |= sums
+                text["prior.direction"] = stored_state.item_direction(state)
         return self._finish(network, tables, report, state, text)
 
     def _solve(

@@ -11,4 +11,5 @@ def processor() -> str:
     """Such as "CPU (AMD EPYC, 2 cores)"."""
     details = pathlib.Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.+)", details.read_text()) if details.exists() else None
-    return f"CPU ({found[1] if found else platform.machine()}, {parallel.cores()} cores)"
+    cores = f"{parallel.cores()} core" + "s" * (parallel.cores() > 1)
+    return f"CPU ({found[1] if found else platform.machine()}, {cores})"

@@ -47,8 +47,9 @@ def test_the_folder_holds_no_pickle_and_no_review(folder, frame):
 
 
 def test_the_history_and_text_can_be_left_behind(copy, model, frame):
-    for path in [*copy.glob("history-*"), *copy.glob("text-*")]:
-        path.unlink()
+    next(copy.glob("history-*")).unlink()
+    assert r3_keras.explain(r3_keras.load(copy), frame.item[0], frame).words
+    next(copy.glob("text-*")).unlink()
     bare = r3_keras.load(copy)
     assert np.array_equal(
         bare.predict(frame.user, frame.item), model.predict(frame.user, frame.item)

@@ -90,6 +90,18 @@ def test_a_winner_needs_an_interval_below_zero_and_the_papers_figures_their_cate
     assert ("(winner)" in unclear, "paper" in unclear) == (False, False)
 
 
+def test_beating_a_weak_text_free_method_is_no_win():
+    columns = methods.Choice(names=["offsets", "pmf", "hft"]).columns("train")
+    noise = np.random.default_rng(0).normal(size=(1, 300))
+    residuals = 1.1 * noise, noise, 0.999 * noise[:, ::-1]
+    cells = {
+        column.name: table2.Cell(column, [records.Record({"validation_rmse": n}, None)], values)
+        for n, (column, values) in enumerate(zip(columns, residuals, strict=True))
+    }
+    result = table2.Result(None, cells, np.arange(300))
+    assert (result.reference.column.name, result.winner) == ("pmf", None)
+
+
 def test_a_file_with_no_text_gets_the_columns_that_can_run(run, frame):
     status, out, _ = run("--methods=stats,hft,deepconn", rows=frame.drop(columns="text"))
     assert (status, out.count("no text")) == (0, 2)
@@ -155,3 +167,11 @@ def test_make_passes_values_as_single_arguments(tmp_path):
         "--keep-repeats",
         "--seeds=2",
     ]
+
+
+def test_a_benchmark_writes_its_table_and_says_what_it_needs(r3, tmp_path):
+    command = ["bench", "--size=small", "--results", tmp_path]
+    assert r3(*command, "--only=tokens", entry=cli.main)[0] == 0
+    assert "Regex and dict" in (tmp_path / "bench/tokens.md").read_text()
+    status, _, log = r3(*command, "--only=parts", entry=cli.main)
+    assert (status, "DATA=FILE" in log) == (2, True)

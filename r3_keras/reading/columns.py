@@ -74,8 +74,9 @@ def choose(names: Sequence[str], reading: options.Reading) -> dict[str, int]:
             )
         elif role in REQUIRED or (asked and role not in reading.optional):
             named = f" {errors.quote(asked)}" if asked else ""
+            headless = "" if likeness(names, reading) else " With no header, pass --columns."
             raise reading.error(
-                f"no {role} column{named} among {listed}; name it with --{role}-column."
+                f"no {role} column{named} among {listed}; name it with --{role}-column.{headless}"
             )
     reading.columns = {role: names[at] for role, at in chosen.items()}
     return chosen

@@ -102,10 +102,10 @@ def vocabulary_of(stored: Arrays) -> list[str]:
     return stored["vocabulary"].item().decode().split("\n")
 
 
-def item_direction(state: Arrays, user_row: int) -> Array:
-    """How this user's score, in rating units, changes with an item's vector."""
-    user = state["user.centre"] if user_row == ids.UNKNOWN else state["user.vectors"][user_row]
-    return state["moments"][1] * np.append(state["item.gains"][0], state["dot_scale"] * user[1:])
+def item_direction(state: Arrays) -> Array:
+    """How an average user's score, in rating units, changes with an item's vector."""
+    user = state["dot_scale"] * state["user.centre"][1:]
+    return state["moments"][1] * np.append(state["item.gains"][0], user)
 
 
 def served_tables(
