@@ -76,7 +76,7 @@ def test_two_workers_resume_after_a_kill_and_only_the_chief_saves(frame, alone, 
         chief, worker = start()
         assert any(line.startswith("epoch 3") for line in chief.stderr)
         worker.kill()
-        chief.kill()
+        assert chief.wait(timeout=120) != 0
         assert not list(tmp_path.glob("model*"))
         logs = [process.communicate(timeout=150)[1] for process in start()]
     finally:

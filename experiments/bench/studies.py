@@ -37,9 +37,9 @@ class ReviewReconstruction:
         if (text := corpus.of(train)) is None:
             return None
         vectors = review_vectors.Encoder.fit(text.tokens, 32).encode(text.tokens)
-        inputs = {side: keras.Input((), dtype="int32") for side in datasets.SIDES}
+        inputs = {side: keras.Input((), dtype="int32", name=side) for side in datasets.SIDES}
         pair = keras.ops.concatenate([towers[side](row) for side, row in inputs.items()], axis=1)
-        inputs["review"] = keras.Input(vectors.shape[1:])
+        inputs["review"] = keras.Input(vectors.shape[1:], name="review")
         miss = keras.layers.Dense(vectors.shape[1])(pair) - inputs["review"]
         return heads.Head(
             name="reconstruction",
