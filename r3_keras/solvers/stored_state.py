@@ -8,7 +8,7 @@ import numpy as np
 
 from r3_keras import arrays
 from r3_keras.arrays import Array, Arrays
-from r3_keras.data import datasets, ids
+from r3_keras.data import datasets
 from r3_keras.serving import factors
 from r3_keras.solvers import habits, ridge
 from r3_keras.text import corpus
