@@ -71,7 +71,7 @@ class Explanation:
             groups = [("Phrases that the review head attends to", self.words)]
         lists = [(name, ", ".join(word for word, _ in words)) for name, words in groups if words]
         if self.kind == "none":
-            lists = [("Words", "This model learned nothing about items from text.")]
+            lists = [("Words", "This model has no text model of its items.")]
         return title, [*terms, ("prediction", f"{self.prediction:.3f}")], lists
 
     def text(self) -> str:

@@ -18,7 +18,10 @@ from r3_keras.evaluation import metrics
 from r3_keras.network import devices, loop, wiring
 from r3_keras.serving import factors, model
 from r3_keras.solvers import habits, priors, sampler, stored_state
+from r3_keras.text import corpus
 
+# Fewer validation rows cannot tell a fit with text from one without, and would drop useful text.
+ROWS_TO_JUDGE_TEXT = 2000
 _HEAD_EPOCHS, _HEAD_STEPS, _HEAD_BATCH = 4, 100, 2048
 
 
@@ -92,19 +95,38 @@ class _Fit:
 
     def by_solves(self) -> Fitted:
         """Solves without each user's last rating, trains the head on those, and solves on all."""
-        settings, train = self.settings, self.train
-        assert settings.solves is not None
-        chain = sampler.Chain(settings.solves, train, settings.rank, self.seed)
-        held = splits.validation_rows(train)
-        logging.info(
-            "Solving on %s ratings, with %s held out.", f"{(~held).sum():,}", f"{held.sum():,}"
-        )
+        held = splits.validation_rows(self.train)
+        logging.info("Solving on %d ratings, with %d held out.", (~held).sum(), held.sum())
+        # Sampling leaves a little noise in the map of useless text, so text must earn its place.
+        plain = [p for p in self.settings.regularizers if not isinstance(p, priors.TextPrior)]
+        fits = [self]
+        has_text = len(plain) < len(self.settings.regularizers) and corpus.of(self.train)
+        if has_text and held.sum() >= ROWS_TO_JUDGE_TEXT:
+            settings = dataclasses.replace(self.settings, regularizers=tuple(plain))
+            fits.insert(0, dataclasses.replace(self, settings=settings))
+        trials = [fit._first_fit(held) for fit in fits]
+        best = int(np.argmin([report.get("rmse", 0) for _, _, report in trials]))
+        chain, head, report = trials[best]
+        if len(trials) > 1:
+            scores = [report["rmse"] for _, _, report in trials]
+            logging.info("Validation RMSE is %.4f without the text and %.4f with it.", *scores)
+            report |= dict(zip(("rmse_without_text", "rmse_with_text"), scores, strict=True))
+        return fits[best]._refit(chain, head, report)
+
+    def _first_fit(self, held: Array) -> tuple[sampler.Chain, list[Array], dict[str, Any]]:
+        """The chain, the trained head's weights and the validation figures."""
+        assert self.settings.solves is not None
+        chain = sampler.Chain(self.settings.solves, self.train, self.settings.rank, self.seed)
         network = self._solve(chain, ~held, "first")[0]
-        report = self._train_head(network, train.take(held)) if held.any() else {}
+        report = self._train_head(network, self.train.take(held)) if held.any() else {}
         head = network.scoring.get_weights()
         del network
         gc.collect()  # Keras models are cycles, and this one holds a copy of every feature.
-        logging.info("Solving on all %s ratings.", f"{len(train):,}")
+        return chain, head, report
+
+    def _refit(self, chain: sampler.Chain, head: list[Array], report: dict[str, Any]) -> Fitted:
+        settings, train = self.settings, self.train
+        logging.info("Solving on all %d ratings.", len(train))
         everything = np.ones(len(train), bool)
         network, solved, features = self._solve(chain, everything, "refit")
         network.scoring.set_weights(head)

@@ -94,6 +94,19 @@ def test_ablate_finds_nothing_in_noise_and_noise_does_no_harm(quick):
     assert result.rmse("real") < 1.005 * result.rmse("none")
 
 
+def test_text_is_kept_only_where_it_wins_on_validation(quick):
+    frame = r3_keras.Sample(rows=12_000, users=2600, items=500, words=200).table()
+    assert r3_keras.train(frame, preset=quick).info["uses_text"]
+    for seed in range(1, 6):  # Shuffled text wins now and then, by chance.
+        shuffled = r3_keras.train(frame, preset=quick, text="shuffled", seed=seed)
+        report, kept = shuffled.info["validation"], shuffled.info["uses_text"]
+        assert kept == (report["rmse_with_text"] < report["rmse_without_text"])
+        if not kept:
+            break
+    plain = r3_keras.train(frame, preset=quick, text="none", seed=seed)
+    assert np.array_equal(shuffled.tables.item_table, plain.tables.item_table)
+
+
 def test_a_scorer_that_cannot_fold_is_served_through_keras(frame, tmp_path):
     model = r3_keras.train(frame, scorer="mlp", l2=10.0, epochs=6, learning_rate=0.02)
     model.save(tmp_path / "m")
