@@ -213,6 +213,8 @@ FATAL = {
     ),
     "two columns": ("user,user_id,item,rating\na,b,c,1\n", "'user' and 'user_id' could each"),
     "open quote": (GOOD + 'a,"b,1\nc,d,2\n', "not closed"),
+    "open quote in text": ('user,item,rating,text\na,b,1,"x\nc,d,2,y\n', "not closed"),
+    "quote open to the next": (GOOD + 'a,"b,1\nc,"d",2\n', "not closed"),
     "long row": (GOOD + "x" * (5 << 20), "limit of 4 MiB"),
     "long line": (LINE + " " * (5 << 20) + LINE, "line 2 is over the limit"),
     "deep": (LINE + '{"a":' + "[" * 100_000, "line 2 nests deeper"),

@@ -103,7 +103,7 @@ def test_text_is_kept_only_where_it_wins_on_validation(quick):
         assert kept == (report["rmse_with_text"] < report["rmse_without_text"])
         if not kept:
             break
-    plain = r3_keras.train(frame, preset=quick, text="none", seed=seed)
+    plain = r3_keras.train(frame, preset=quick, regularizers=quick.regularizers[:2], seed=seed)
     assert np.array_equal(shuffled.tables.item_table, plain.tables.item_table)
 
 

@@ -1,5 +1,6 @@
 """CSV and its relatives, through DuckDB's reader."""
 
+import pathlib
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,6 +15,8 @@ from r3_keras.reading import cells, columns, options, streams
 
 HEAD_ROWS = 50
 _MAX_COLUMNS = 500
+_END = "r3-end-of-file"
+_OPEN_QUOTE = "has a quote that is not closed; close it, and double any quote inside a quoted cell."
 _SEPARATORS = (",", ";", "\t", "|")
 
 
@@ -32,7 +35,7 @@ class _File:
     """A UTF-8 file, its separator and its way of quoting."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, path: str) -> None:
-        self.connection = connection
+        self.connection, self._path = connection, pathlib.Path(path)
         self._source = "'{}', max_line_size={}".format(
             path.replace("'", "''"), streams.MAX_LINE_BYTES + 1
         )
@@ -77,6 +80,11 @@ class _File:
         if self.connection.execute(f"SELECT 1 FROM {rows} WHERE {ragged} LIMIT 1").fetchall():
             self.quote = '"'
 
+    def mark_end(self) -> None:
+        """Adds a last row. DuckDB lets an open quote run to the end, which then swallows it."""
+        with self._path.open("a") as file:
+            file.write(f"\n{_END}\n")
+
     def unquoted(self, text: pa.Array) -> pa.Array:
         """The cells, less the quotes that `drop_quoting_if_unused` left around them."""
         if self.quote:
@@ -116,24 +124,30 @@ def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
     skip, width, chosen = choose_from_head(file.find_table(reading), reading)
     if file.separator == "\t":
         file.drop_quoting_if_unused(width)
+    file.mark_end()
     wanted = ", ".join(f"c{at} AS {role}_" for role, at in chosen.items())
+    wanted += f", c0 = '{_END}' AS is_end"
     rows = file.scan(width + 1, "store_rejects=true")
     whole = ", ".join(f"c{at}" for at in range(width + 1))
     blank = f"CASE WHEN c0 > '!' THEN false ELSE trim(concat({whole})) = '' END AS blank"
     query = (
         f"SELECT {wanted}, {blank}, trim(c{width}) <> '' AS spills, c{width} AS spill FROM {rows}"
     )
-    start = 1
+    start, ended = 1, False
     for batch in file.connection.sql(query).to_arrow_reader(65_536):
         numbers = np.arange(start, start + len(batch))
         start += len(batch)
         spills = cells.mask(batch["spills"]) & (numbers > skip)
         _reject_spills(batch["spill"], spills, numbers, width, reading)
-        keep = ~spills & (numbers > skip) & ~cells.mask(batch["blank"])
+        is_end = cells.mask(batch["is_end"])
+        ended = bool(is_end[-1])
+        keep = ~spills & (numbers > skip) & ~cells.mask(batch["blank"]) & ~is_end
         batch = batch if keep.all() else batch.filter(keep)
         found = {role: file.unquoted(batch[f"{role}_"]) for role in chosen}
         yield options.Batch(found, numbers[keep])
     _check_rejects(file, width, reading)
+    if not ended:
+        raise reading.error(f"row {start - 1} {_OPEN_QUOTE}")
 
 
 def _reject_spills(
@@ -158,10 +172,7 @@ def _check_rejects(file: _File, width: int, reading: options.Reading) -> None:
     for line, is_wide, content in rejects:
         if not is_wide:  # An open quote may swallow any number of rows, so it cannot be skipped.
             shown = errors.quote(re.sub(r"^\s+", "", content))
-            raise reading.error(
-                f"row {line}, {shown}, has a quote that is not closed; close it, and double any "
-                "quote inside a quoted cell."
-            )
+            raise reading.error(f"row {line}, {shown}, {_OPEN_QUOTE}")
     lines = np.array([line for line, _, _ in rejects])
     spill = pa.array([content.strip() for _, _, content in rejects], pa.string())
     _reject_spills(spill, np.ones(len(lines), bool), lines, width, reading)
