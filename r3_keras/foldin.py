@@ -117,10 +117,9 @@ class _Update:
             counts += reviews.counts(side)
             self._priors[side] += sums[touched] / (counts[touched, None] + prior["damping"])
 
-    def solve(self) -> None:
+    def solve(self, user_noise: float | None) -> None:
         """Alternates exact solves of the touched IDs, with all others fixed."""
         state, systems = self.state, {}
-        weights = (state["weights"] / state["noise"]).astype(np.float32)
         for side in SIDES:
             rows, index = self._of_touched(self._after, side), getattr(self._after, f"{side}s")
             own = np.searchsorted(self.touched[side], rows.side(side)[0])
@@ -134,6 +133,7 @@ class _Update:
         # The side with more new rows goes first, so that the other does not absorb its ratings.
         novelty = {s: (self._before.counts(s) == 0)[self._after.side(s)[0]].sum() for s in SIDES}
         for side in sorted(SIDES, key=lambda side: -novelty[side]) * _ROUNDS:
+            weights = (state["weights"] / state["noise"]).astype(np.float32)
             state[f"{side}.vectors"][self.touched[side]], _ = systems[side].solve(
                 state[f"{datasets.other(side)}.vectors"],
                 1 / state[f"{side}.variance"],
@@ -141,6 +141,21 @@ class _Update:
                 own_weights=weights[self.touched[side]] if side == "user" else None,
                 other_weights=weights if side == "item" else None,
             )
+            if side == "user" and user_noise:
+                self._weigh_new_users(user_noise)
+
+    def _weigh_new_users(self, strength: float) -> None:
+        """Gives each new user a noise level of their own, as the sampler does."""
+        state, is_new = self.state, self._before.counts("user") == 0
+        rows = self._after.take(is_new[self._after.user_rows])
+        fitted = ridge.predict(state["user.vectors"], state["item.vectors"], rows)
+        squares = (rows.standardised(self._moments) - fitted) ** 2 / state["noise"]
+        # A vector fitted to few ratings absorbs some of their noise: about two ratings' worth.
+        counts = np.maximum(rows.counts("user") - 2, 0)
+        weights = (counts + strength) / (
+            np.bincount(rows.user_rows, squares, len(is_new)) + strength
+        )
+        state["weights"][is_new] = weights[is_new]
 
 
 def update(model: model_module.Model, reviews: datasets.Reviews) -> model_module.Model:
@@ -169,7 +184,7 @@ def update(model: model_module.Model, reviews: datasets.Reviews) -> model_module
     written = news.take(is_new_pair & (news.text_hashes != 0))
     if len(written) and {"user.pull", "item.pull"} & stored.keys():
         step.add_text(arrays.under("prior", model.part("text", "update with text")), written)
-    step.solve()
+    step.solve((model.info["settings"]["solves"] or {}).get("user_noise"))
     served, changed = stored_state.served_tables(step.state, after, tables.scale), {}
     for side, touched in step.touched.items():
         served[side][:, 0] += step.state[f"{side}.shift"]
