@@ -14,16 +14,14 @@ from typing import Any
 import numpy as np
 
 from baselines import documents
-from r3_keras import arrays, checkpoints, errors, keys
-from r3_keras.arrays import Array, Arrays
+from r3_keras import errors
 from r3_keras.data import datasets
-from r3_keras.evaluation import metrics
-from r3_keras.network import attention, devices, layers, loop, predictor
+from r3_keras.network import devices, keras, layers, loop, ops
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.serving import factors
+from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus, word_vectors
-
-import keras  # isort: skip  (After `r3_keras.network`, which loads it quietly.)
-from keras import ops  # isort: skip
 
 Tensor = Any
 SIDES = datasets.SIDES
@@ -31,20 +29,20 @@ _TOWER_BATCH = 256
 
 
 class MaxOverWindows(keras.layers.Layer):
-    """ReLU of each filter's largest response in a document, from `attention.Filters`' lookups."""
+    """ReLU of each filter's largest response in a document, from `layers.Filters`' lookups."""
 
     def build(self, projected_shape: tuple, tokens_shape: tuple) -> None:
         start = keras.initializers.Constant(0.1)
-        self.bias = self.add_weight((projected_shape[-1] // attention.WINDOW,), start, name="bias")
+        self.bias = self.add_weight((projected_shape[-1] // layers.WINDOW,), start, name="bias")
 
     def compute_output_shape(self, projected_shape: tuple, tokens_shape: tuple) -> tuple:
-        return tokens_shape[0], projected_shape[-1] // attention.WINDOW
+        return tokens_shape[0], projected_shape[-1] // layers.WINDOW
 
     def call(self, projected: Tensor, tokens: Tensor, training: bool = False) -> Tensor:
-        filters, places = self.bias.shape[0], tokens.shape[1] - attention.WINDOW + 1
-        tables = ops.split(ops.stop_gradient(projected), attention.WINDOW, axis=1)
+        filters, places = self.bias.shape[0], tokens.shape[1] - layers.WINDOW + 1
+        tables = ops.split(ops.stop_gradient(projected), layers.WINDOW, axis=1)
         responses = sum(
-            attention.lookup(t, tokens[:, at : at + places]) for at, t in enumerate(tables)
+            layers.lookup(t, tokens[:, at : at + places]) for at, t in enumerate(tables)
         )
         if not training:
             return ops.relu(ops.max(responses, axis=1) + self.bias)
@@ -54,10 +52,10 @@ class MaxOverWindows(keras.layers.Layer):
         steps = ops.cast(ops.clip(responses * (limit / 32), -limit, limit), "int32")
         winners = ops.max(steps * places + ops.arange(places)[:, None], axis=1) % places
         total = self.bias
-        for at in range(attention.WINDOW):
+        for at in range(layers.WINDOW):
             words = ops.take_along_axis(tokens, winners + at, axis=1)
-            cells = (words * attention.WINDOW + at) * filters + ops.arange(filters)
-            total = total + attention.lookup(ops.reshape(projected, (-1,)), cells)
+            cells = (words * layers.WINDOW + at) * filters + ops.arange(filters)
+            total = total + layers.lookup(ops.reshape(projected, (-1,)), cells)
         return ops.relu(total)
 
 
@@ -116,7 +114,7 @@ class DeepConn:
     def __post_init__(self) -> None:
         errors.at_least(1, filters=self.filters, width=self.width, rank=self.rank, steps=self.steps)
         errors.at_least(1, batch_size=self.batch_size, epochs=self.epochs, patience=self.patience)
-        errors.at_least(attention.WINDOW, max_words=self.max_words)
+        errors.at_least(layers.WINDOW, max_words=self.max_words)
         errors.positive(learning_rate=self.learning_rate)
         if not 0 <= self.dropout < 1:
             raise errors.InputError(f"dropout must be from 0 up to 1, got {self.dropout}.")
@@ -130,9 +128,11 @@ class DeepConn:
             loop.fit(
                 loop.Trainer(network.objective, self.learning_rate),
                 network.batches,
-                lambda: metrics.validation_rmse(network.cached(), data),
-                loop.Schedule(epochs=self.epochs, patience=self.patience, seed=seed),
-                checkpoints.Checkpoint(keys.of_fit(self, data.fingerprint, seed)),
+                loop.rating_review(network.cached, data.validation, data.train.scale),
+                epochs=self.epochs,
+                patience=self.patience,
+                seed=seed,
+                checkpoint=checkpoints.Checkpoint(cache_keys.for_fit(self, data.fingerprint, seed)),
             )
         return network.cached()
 
@@ -164,7 +164,7 @@ class Network:
                 n: keras.Input(shape, dtype="int32", name=f"{side}.{n}")
                 for n, shape in shapes.items()
             }
-            filters = attention.Filters(
+            filters = layers.Filters(
                 settings.filters,
                 keras.initializers.TruncatedNormal(stddev=0.1 / word_vectors.LENGTH),
             )
@@ -182,9 +182,8 @@ class Network:
         score = self.top(outputs)
         self.whole = keras.Model(inputs, score)
         given = {name: keras.Input((), name=name) for name in ("target", "share")}
-        self.objective = layers.objective(
-            inputs | given, [layers.SquaredError()(score, *given.values())]
-        )
+        error = layers.squared_error(score, **given)
+        self.objective = layers.objective(inputs | given, error, error)
 
     def inputs(self, rows: dict[str, Array]) -> Arrays:
         """The documents of these rows of each side."""
@@ -219,7 +218,7 @@ class Network:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class CachedTowers(factors.Tables):
+class CachedTowers(factors.RatingPredictor):
     """A trained DeepCoNN, served from its towers' outputs. The last rows are the unknown ID's."""
 
     user_outputs: Array
@@ -235,6 +234,6 @@ class CachedTowers(factors.Tables):
         """Ratings for rows of the indexes, with `ids.UNKNOWN` for an unknown ID."""
         network = self.network
         vectors = (self.user_outputs, self.item_outputs)
-        return predictor.score(
+        return layers.predict_ratings(
             network.top, vectors, (user_rows, item_rows), network.train.moments, self.scale
         )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from r3_keras import arrays
-from r3_keras.arrays import Array, Arrays
 from r3_keras.data import datasets
-from r3_keras.network import attention, packing
+from r3_keras.network import layers, packing
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.text import tokens as tokens_module
 
 
@@ -20,7 +20,7 @@ class Documents:
     ) -> None:
         own, size = train.side(side)
         totals = np.bincount(own, tokens.lengths, size).astype(np.int64)
-        self.length = int(np.clip(np.quantile(totals, 0.85), attention.WINDOW, max_words))
+        self.length = int(np.clip(np.quantile(totals, 0.85), layers.WINDOW, max_words))
         order = np.argsort(own, kind="stable")
         before = arrays.starts_of(tokens.lengths[order]) - arrays.starts_of(totals)[own[order]]
         kept = np.clip(self.length - before, 0, tokens.lengths[order])

@@ -13,12 +13,14 @@ import numpy as np
 from absl import logging
 from scipy import optimize, sparse, special
 
-from r3_keras import arrays, checkpoints, errors, keys, parallel
-from r3_keras.arrays import Array
+from r3_keras import errors
 from r3_keras.data import datasets
-from r3_keras.evaluation import metrics
+from r3_keras.evaluation import metrics, stopping
+from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.serving import factors
 from r3_keras.solvers import ridge
+from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus, review_vectors, tokens
 
 
@@ -57,30 +59,48 @@ class Hft:
     @parallel.single_threaded_blas()
     def fit(self, data: datasets.TrainingData, *, seed: int) -> factors.FactorModel:
         """Alternates the topics' expected counts with L-BFGS on everything else."""
-        objective, rng = Objective(self, data.train), np.random.default_rng(seed)
-        counts = item_word_counts(data.train, self.words)
-        state = {"point": objective.start(rng), "scores": np.empty(0)}
-        state["topics"] = (counts.sum(axis=0)[:, None] + 1) * rng.gamma(
-            20, size=(counts.shape[1], self.rank)
-        )
+        rounds = _Rounds(self, data, np.random.default_rng(seed))
         with checkpoints.until_done():
-            checkpoint = checkpoints.Checkpoint(keys.of_fit(self, data.fingerprint, seed))
-            state = checkpoint.load() or state
-            state.pop("epoch", None)
-            while len(scores := state["scores"]) < self.rounds:
-                if len(scores) and len(scores) - 1 - scores.argmin() >= self.patience:
-                    break
-                item_topics, state["topics"] = _expected_counts(
-                    counts, objective.shares(state["point"]), state["topics"]
-                )
-                state["point"] = objective.minimise(state["point"], item_topics, self.iterations)
-                score = metrics.validation_rmse(objective.model(state["point"]), data)
-                if score < scores.min(initial=np.inf):
-                    state["best"] = state["point"]
-                state["scores"] = np.append(scores, score)
-                logging.info("round %d: validation RMSE %.4f", len(scores) + 1, score)
-                checkpoint.save(len(scores) + 1, state.copy)
-        return objective.model(state["best"])
+            checkpoint = checkpoints.Checkpoint(cache_keys.for_fit(self, data.fingerprint, seed))
+            stopping.until_no_gain(
+                rounds,
+                rounds.run,
+                epochs=self.rounds,
+                patience=self.patience,
+                checkpoint=checkpoint,
+            )
+        return rounds.model()
+
+
+class _Rounds:
+    """A fit under way: the point, and the [words, topics] counts."""
+
+    def __init__(
+        self, settings: Hft, data: datasets.TrainingData, rng: np.random.Generator
+    ) -> None:
+        self._settings, self._data = settings, data
+        self._objective = Objective(settings, data.train)
+        self._counts = item_word_counts(data.train, settings.words)
+        self._point = self._objective.start(rng)
+        noise = rng.gamma(20, size=(self._counts.shape[1], settings.rank))
+        self._topics = (self._counts.sum(axis=0)[:, None] + 1) * noise
+
+    def snapshot(self) -> Arrays:
+        return {"point": self._point, "topics": self._topics}
+
+    def restore(self, snapshot: Arrays) -> None:
+        self._point, self._topics = snapshot["point"], snapshot["topics"]
+
+    def model(self) -> factors.FactorModel:
+        return self._objective.model(self._point)
+
+    def run(self, number: int) -> float:
+        shares = self._objective.shares(self._point)
+        item_topics, self._topics = _expected_counts(self._counts, shares, self._topics)
+        self._point = self._objective.minimise(self._point, item_topics, self._settings.iterations)
+        rmse = metrics.validation_rmse(self.model(), self._data)
+        logging.info("round %d: validation RMSE %.4f", number + 1, rmse)
+        return rmse
 
 
 def item_word_counts(train: datasets.Reviews, words: int) -> sparse.csr_array:

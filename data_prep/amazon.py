@@ -9,7 +9,6 @@ are made from that cache only when `tfds.load` asks.
 
 import dataclasses
 import pathlib
-import shutil
 from collections.abc import Iterator
 from concurrent import futures
 from typing import Any
@@ -20,9 +19,10 @@ from absl import logging
 from isal import igzip
 
 from data_prep import catalogue, store
-from r3_keras import download, errors, files, keys
+from r3_keras import errors
 from r3_keras.data import datasets, splits
 from r3_keras.reading import reader
+from r3_keras.storage import cache_keys, download, files
 
 PAPER_PROTOCOL = splits.Protocol(since="2013-01-01", core=5)
 
@@ -38,15 +38,17 @@ def _check_download(path: pathlib.Path) -> None:
 
 def prepare(file: catalogue.Download, protocol: splits.Protocol = PAPER_PROTOCOL) -> pathlib.Path:
     """Downloads and splits a category unless that is done, and returns the `store` folder."""
-    versions = files.cache() / "prepared" / f"{file.category}-{keys.of(file, protocol)[:10]}"
+    versions = (
+        files.cache() / "prepared" / f"{file.category}-{cache_keys.for_values(file, protocol)[:10]}"
+    )
     with files.locked(versions):
-        for abandoned in versions.glob(f"{files.PARTIAL}*"):
-            shutil.rmtree(abandoned)
-        done = sorted(versions.iterdir(), key=lambda path: path.stat().st_mtime_ns)
+        done = sorted(versions.glob("[!.]*"), key=lambda path: path.stat().st_mtime_ns)
         if done and not file.path.exists():  # The large file may be deleted once it is prepared.
             return done[-1]
         download.fetch(file.url, file.path, check=_check_download)
-        folder = versions / keys.of(file.path.stat().st_size, file.path.stat().st_mtime_ns)[:10]
+        status = file.path.stat()
+        code = cache_keys.for_code(reader.__name__, splits.__name__, store.__name__)
+        folder = versions / cache_keys.for_values(status.st_size, status.st_mtime_ns, code)[:10]
         if not folder.exists():
             logging.info("Preparing %s", file.path)
             with futures.ThreadPoolExecutor(1) as pool:

@@ -4,7 +4,8 @@ import dataclasses
 import os
 import pathlib
 
-from r3_keras import errors, files
+from r3_keras import errors
+from r3_keras.storage import files
 
 BASE_URL = "https://mcauleylab.ucsd.edu/public_datasets/data"
 _NAMES = """AMAZON_FASHION All_Beauty Appliances Arts_Crafts_and_Sewing Automotive Books

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from r3_keras import errors, files, output
-from r3_keras.data import datasets, ids, splits, texts
-from r3_keras.reading import cells
+from r3_keras import errors
+from r3_keras.data import columnar, datasets, splits, texts
+from r3_keras.storage import files
 
 VERSION = 1
 
@@ -28,7 +28,7 @@ def save(
         parts = {"test": split.test, "validation": split.data.validation, "train": train}
         for name, rows in parts.items():
             for side in ("users", "items"):
-                index = output.strings_of(getattr(rows, side))
+                index = columnar.id_strings(getattr(rows, side))
                 _write(partial / f"{name}.{side}.parquet", {"id": index})
             columns = {
                 "user_row": rows.user_rows,
@@ -75,7 +75,7 @@ def load(folder: pathlib.Path) -> datasets.Split:
         table = read(name)
         columns = {column: table[column].to_numpy() for column in table.column_names}
         indexes = [
-            ids.IdIndex(cells.encoded(read(f"{name}.{s}")["id"].combine_chunks()))
+            columnar.id_index(read(f"{name}.{s}")["id"].combine_chunks())
             for s in ("users", "items")
         ]
         return [*indexes, *(columns[c] for c in ("user_row", "item_row", "rating"))], columns

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from absl import logging
 
 from experiments import paper
-from r3_keras import errors, files
+from r3_keras import errors
 from r3_keras.cli import flags, shell
+from r3_keras.storage import files
 
 if TYPE_CHECKING:
     from experiments import methods, subjects
-    from r3_keras import output
+    from r3_keras.output import reports
 
 
 def _path(given: str) -> str:
@@ -125,7 +126,7 @@ def _folder(arguments: shell.Arguments, chosen: Sequence[subjects.Subject]) -> p
     return pathlib.Path(arguments.results, "tables", name)
 
 
-def _publish(table: output.Table, stem: pathlib.Path, *, csv: bool = True) -> None:
+def _publish(table: reports.Table, stem: pathlib.Path, *, csv: bool = True) -> None:
     formats = {".md": table.markdown(), ".tex": table.latex()} | (
         {".csv": table.csv()} if csv else {}
     )

@@ -8,8 +8,10 @@ from typing import Any
 from baselines import deepconn, hft, pmf, stats
 from baselines.published import deepconn as published_deepconn
 from baselines.published import hft as published_hft
-from r3_keras import errors, method, training
+from r3_keras import errors
+from r3_keras.api import training
 from r3_keras.evaluation import tuning
+from r3_keras.variants import method
 
 NAMES = ("stats", "offsets", "pmf", "hft", "deepconn", "r3-no-text", "r3", "r3-plus")
 BUDGETS = ("quick", "default", "full")
@@ -81,7 +83,7 @@ class Choice:
             self._deepconn(vectors),
             Column("r3-no-text", "R3, no text", no_text, (2, 3), _ADAM),
             Column("r3", "R3", paper_model, (3, 20), _ADAM, "used"),
-            Column("r3-plus", "R3+", method.R3.plus(rank=8), (3, 5), text="used"),
+            Column("r3-plus", "R3+", method.R3.plus(), (0.5, 4), text="used"),
         ]
         count = _VALUES[self.budget]
         return [

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras import files, keys, machine
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics
 from r3_keras.network import devices
+from r3_keras.numerics import machine
+from r3_keras.numerics.arrays import Array
+from r3_keras.storage import cache_keys, files
 
 VERSION = 1
 
@@ -33,7 +34,14 @@ def load(path: pathlib.Path) -> Record:
 def fit(folder: pathlib.Path, method: Any, split: datasets.Split, seed: int) -> Record:
     """The record of this method, data, seed, device and code: stored, or else made now."""
     pairs = dataclasses.replace(split.test, ratings=np.zeros(len(split.test)))
-    key = keys.of_fit(method, split.data.fingerprint, pairs.fingerprint, seed, devices.name())
+    key = cache_keys.for_fit(
+        method,
+        split.data.fingerprint,
+        pairs.fingerprint,
+        seed,
+        devices.name(),
+        cache_keys.for_code(metrics.__name__),
+    )
     path = folder / f"{key}.json"
     try:
         return load(path)
@@ -46,7 +54,7 @@ def fit(folder: pathlib.Path, method: Any, split: datasets.Split, seed: int) -> 
     info = getattr(predictor, "info", {})
     facts = {
         "format_version": VERSION,
-        "settings": keys.describe(method),
+        "settings": cache_keys.describe(method),
         "data": split.data.fingerprint,
         "seed": seed,
         "seconds": round(time.perf_counter() - start, 2),

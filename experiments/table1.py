@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from experiments import paper, subjects
-from r3_keras import output
+from r3_keras.output import reports
 
 
 def _row(name: str, users: int, items: int, ratings: int) -> list[str]:
     return [name, f"{users:,}", f"{items:,}", f"{ratings:,}", f"{ratings / users / items:.3%}"]
 
 
-def make(chosen: Sequence[subjects.Subject]) -> output.Table:
+def make(chosen: Sequence[subjects.Subject]) -> reports.Table:
     """Our counts, with the paper's beside its own categories."""
     rows, notes = [], []
     for subject in chosen:
@@ -27,6 +27,6 @@ def make(chosen: Sequence[subjects.Subject]) -> output.Table:
                 f"{subject.name}: repeats were kept, so {account.twin_share:.1%} of the test rows "
                 "have a twin in training, and test errors will look too low."
             )
-    return output.Table(
+    return reports.Table(
         "Table 1: the data", ["Data", "Users", "Items", "Ratings", "Sparsity"], rows, notes
     )

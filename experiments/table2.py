@@ -11,10 +11,12 @@ import numpy as np
 from absl import logging
 
 from experiments import methods, paper, records, subjects
-from r3_keras import errors, files, output, plots
-from r3_keras.arrays import Array
+from r3_keras import errors
 from r3_keras.data import datasets
-from r3_keras.evaluation import metrics, tuning
+from r3_keras.evaluation import metrics, plots, tuning
+from r3_keras.numerics.arrays import Array
+from r3_keras.output import reports
+from r3_keras.storage import files
 from r3_keras.text import corpus
 
 
@@ -75,7 +77,7 @@ def quietly() -> Iterator[None]:
 
     def is_not_an_epoch(record: Any) -> bool:
         return not str(record.msg).startswith(
-            ("epoch", "sweep", "round", "Solving", "Training the")
+            ("epoch", "sweep", "round", "Solving", "Validation RMSE is")
         )
 
     logger.addFilter(is_not_an_epoch)
@@ -163,7 +165,7 @@ def _distinct(names: Iterable[str | None]) -> str:
 
 def table(
     results: Sequence[Result], columns: Sequence[methods.Column], budget: str
-) -> output.Table:
+) -> reports.Table:
     """A row for each method, and for each data set its RMSE and interval."""
     header, rows, notes = ["Method"], [[column.heading] for column in columns], []
     for result in results:
@@ -197,7 +199,7 @@ def table(
         "± is the standard deviation over seeds. Intervals are a paired bootstrap over test users, "
         "against the text-free method with the lowest RMSE here. A winner's interval excludes 0."
     )
-    return output.Table("Table 2: test RMSE", header, rows, notes)
+    return reports.Table("Table 2: test RMSE", header, rows, notes)
 
 
 def save_details(results: Sequence[Result], folder: pathlib.Path) -> None:
@@ -226,7 +228,7 @@ def save_details(results: Sequence[Result], folder: pathlib.Path) -> None:
                     for v in values
                 ]
             )
-    files.write_text(folder / "table2.csv", output.Table("", header, rows).csv())
+    files.write_text(folder / "table2.csv", reports.Table("", header, rows).csv())
     panels = {
         f"{result.subject.name}, against {result.reference.column.heading}": {
             result.cells[name].column.heading: interval

@@ -9,13 +9,13 @@ from absl import logging
 
 from baselines import deepconn
 from experiments import paper, subjects, table2
-from r3_keras import fitting, machine, method, output
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
-from r3_keras.network import devices, layers
+from r3_keras.network import devices, keras, layers
+from r3_keras.numerics import machine
+from r3_keras.numerics.arrays import Array
+from r3_keras.output import reports
 from r3_keras.text import corpus
-
-import keras  # isort: skip  (After `r3_keras.network`, which loads it quietly.)
+from r3_keras.variants import method
 
 BATCHES, BATCH_SIZE, WARM_UP = 100, 1024, 5
 LABELS = (
@@ -76,18 +76,17 @@ def measure(
     batches = [[train.user_rows[rows], train.item_rows[rows]] for rows in drawn]
     logging.info("%s: training R3 and DeepCoNN briefly, then timing them.", subject.name)
     with table2.quietly():
-        fitted = fitting.fit(
-            method.R3.paper(vectors=vectors, epochs=2), train, data.validation, seed=0
-        )
+        settings = method.R3.paper(vectors=vectors, epochs=2)
+        model, network = settings.train(train, data.validation, train.scale, 0)
         theirs = _deepconn(data, vectors, batches) if corpus.of(train) else [None, None]
     ours = [
-        microseconds(devices.compiled(fitted.network.rating_head), batches),
-        microseconds(lambda batch: fitted.model.tables.predict_rows(*batch), batches),
+        microseconds(devices.compiled(network.rating_head), batches),
+        microseconds(lambda batch: model.stars.predict_rows(*batch), batches),
     ]
-    return [*theirs, *ours], fitted.model.info.get("word_vectors")
+    return [*theirs, *ours], model.info.get("word_vectors")
 
 
-def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> output.Table:
+def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> reports.Table:
     """Times every subject, with the paper's figures beside its own categories."""
     header, names = ["Model"], set()
     rows = [[label] for label in (*LABELS, "Ratio, DeepCoNN with text to R3 in TensorFlow")]
@@ -113,4 +112,4 @@ def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> output.Tabl
         "more training changes no timing.",
         "The paper's ratio is about 500×, on its own categories and a 1080 Ti.",
     ]
-    return output.Table("Table 3: microseconds an entry", header, rows, notes)
+    return reports.Table("Table 3: microseconds an entry", header, rows, notes)

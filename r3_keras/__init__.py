@@ -7,37 +7,47 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 _MODULES = {
-    "api": "ablate evaluate explain train update",
+    "api.ablation": "ablate",
+    "api.evaluating": "evaluate explain",
+    "api.loading": "load",
+    "api.training": "train",
+    "api.updating": "update",
     "data.sample": "Sample",
     "errors": "InputError R3Error TrainingError",
-    "exporting": "export",
-    "method": "R3",
-    "network.heads": "Head ReviewHead",
-    "network.scorers": "Scorer",
+    "exports.writers": "export",
+    "network.heads": "Head",
+    "paper.rating_head": "Scorer",
+    "paper.review_head": "ReviewHead",
+    "ratings.sampler": "Solves",
     "reading.inspection": "inspect",
     "reading.reader": "read",
-    "serving.model": "Model load",
-    "solvers.priors": "ActivityPrior CoRatingPrior TextPrior",
-    "solvers.sampler": "Solves",
+    "serving.model": "Model",
+    "solvers.priors": "CoRatingPrior TextPrior",
+    "variants.method": "R3",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 if TYPE_CHECKING:
-    from r3_keras.api import ablate, evaluate, explain, train, update
+    from r3_keras.api.ablation import ablate
+    from r3_keras.api.evaluating import evaluate, explain
+    from r3_keras.api.loading import load
+    from r3_keras.api.training import train
+    from r3_keras.api.updating import update
     from r3_keras.data.sample import Sample
     from r3_keras.errors import InputError, R3Error, TrainingError
-    from r3_keras.exporting import export
-    from r3_keras.method import R3
-    from r3_keras.network.heads import Head, ReviewHead
-    from r3_keras.network.scorers import Scorer
+    from r3_keras.exports.writers import export
+    from r3_keras.network.heads import Head
+    from r3_keras.paper.rating_head import Scorer
+    from r3_keras.paper.review_head import ReviewHead
+    from r3_keras.ratings.sampler import Solves
     from r3_keras.reading.inspection import inspect
     from r3_keras.reading.reader import read
-    from r3_keras.serving.model import Model, load
-    from r3_keras.solvers.priors import ActivityPrior, CoRatingPrior, TextPrior
-    from r3_keras.solvers.sampler import Solves
+    from r3_keras.serving.model import Model
+    from r3_keras.solvers.priors import CoRatingPrior, TextPrior
+    from r3_keras.variants.method import R3
 
 __all__ = [
-    "R3", "ActivityPrior", "CoRatingPrior", "Head", "InputError", "Model", "R3Error", "ReviewHead",
+    "R3", "CoRatingPrior", "Head", "InputError", "Model", "R3Error", "ReviewHead",
     "Sample", "Scorer", "Solves", "TextPrior", "TrainingError", "ablate", "evaluate", "explain",
     "export", "inspect", "load", "read", "train", "update",
 ]  # fmt: skip

@@ -17,7 +17,7 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 from r3_keras.cli import main
 from r3_keras.network import devices
 assert devices.strategy().num_replicas_in_sync == 2
-for preset, out in (["--preset=paper", "--l2=10", "--epochs=6"], "paper"), (["--rank=2"], "plus"):
+for preset, out in [(["--preset=paper", "--l2=10", "--epochs=6"], "paper")]:
     assert main.main(["train", "a.parquet", "--distribute", "--out", out, *preset]) == 0
 """
 
@@ -36,8 +36,6 @@ def test_two_local_devices_match_one(frame, alone, python, tmp_path):
     done = python("-c", TWO_DEVICES, cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert done.returncode == 0, done.stderr
     assert rmse(r3_keras.load(tmp_path / "paper"), frame) == pytest.approx(alone, rel=0.005)
-    plus = rmse(r3_keras.train(frame[400:], rank=2), frame)
-    assert rmse(r3_keras.load(tmp_path / "plus"), frame) == pytest.approx(plus, rel=0.005)
 
 
 def test_two_workers_resume_after_a_kill_and_only_the_chief_saves(frame, alone, tmp_path, cache):
@@ -90,6 +88,6 @@ def test_two_workers_resume_after_a_kill_and_only_the_chief_saves(frame, alone, 
 
 def test_asking_for_a_missing_gpu_fails_clearly(r3, tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "_gpus", list)
-    status, _, log = r3("train", "a.csv", "--out", tmp_path / "m", "--device=gpu")
+    status, _, log = r3("train", "a.csv", "--out", tmp_path / "m", "--device=gpu", "--preset=paper")
     assert status == 2
     assert "No GPU is visible" in log

@@ -1,13 +1,21 @@
 import errno
+import importlib.metadata
+import itertools
 import json
+import os
 import pathlib
 import shutil
+import signal
+import subprocess
+import sys
+from concurrent import futures
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import r3_keras
+from r3_keras.storage import cache_keys, checkpoints, files
 
 VERSION_1 = pathlib.Path(__file__).parent / "fixtures" / "model-v1"
 
@@ -22,13 +30,20 @@ def test_a_version_1_model_opens_whole():
     model, rows = r3_keras.load(VERSION_1), pd.read_csv(VERSION_1.with_suffix(".csv"))
     np.testing.assert_allclose(model.predict(rows.user, rows.item), rows.prediction, atol=1e-5)
     assert len(model.recommend(rows.user[:1], 3)[0]) == 3
+    stored = json.loads((VERSION_1 / "model.json").read_text())["info"]
+    assert model.info == {"format_version": 1, **stored}
+    old = model.history.reviews(model.users, model.items).take([-1])
+    same = pd.DataFrame({"user": old.user_ids, "item": old.item_ids, "rating": old.ratings})
+    barely = r3_keras.update(model, same.assign(time=old.times + 1))
+    assert barely is not model
+    np.testing.assert_allclose(barely.predict(rows.user, rows.item), rows.prediction, atol=2e-3)
     assert r3_keras.explain(model, rows.item[0], rows).kind == "prior"
     assert r3_keras.update(model, rows.assign(user="new")).knows(["new"])[0].all()
 
 
 def test_info(r3, folder, model):
     info = json.loads(r3("info", folder)[1])
-    assert (info["format_version"], info["settings"]["rank"]) == (1, 4)
+    assert (info["format_version"], info["settings"]["rank"]) == (2, 4)
     assert (info["data"], info["validation"]) == (model.info["data"], model.info["validation"])
 
 
@@ -82,7 +97,7 @@ def flip(path):
         ),
         (
             "model.json",
-            lambda p: p.write_text(p.read_text().replace('version": 1', 'version": 2')),
+            lambda p: p.write_text(p.read_text().replace('version": 2', 'version": 3')),
             "upgrade",
         ),
     ],
@@ -107,10 +122,9 @@ def test_replacing_a_model_keeps_other_files_and_open_models(copy, model, frame)
     (copy / "notes.txt").touch()
     already_open = r3_keras.load(copy)
     r3_keras.load(VERSION_1).save(copy)
-    assert {path.name for path in copy.iterdir()} == {
-        "notes.txt",
-        *(path.name for path in VERSION_1.iterdir()),
-    }
+    kept = sorted(path.name.split("-")[0] for path in copy.iterdir())
+    assert kept == ["history", "model.json", "notes.txt", "serving", "text"]
+    assert r3_keras.load(copy).info["data"] == r3_keras.load(VERSION_1).info["data"]
     assert already_open.recommend(frame.user[:3]) == model.recommend(frame.user[:3])
 
 
@@ -141,3 +155,125 @@ def test_a_full_disk_leaves_nothing_half_written(r3, copy, folder, frame, tmp_pa
         assert (status, log) == (1, "r3: [Errno 28] No space left on device\n")
     assert {path.name for path in tmp_path.iterdir()} == {"a.csv", "copy"}
     assert {path.name for path in copy.iterdir()} == {path.name for path in folder.iterdir()}
+
+
+def test_updates_of_one_folder_at_once_all_survive(copy, frame, tmp_path):
+    names = [f"new{number}" for number in range(4)]
+    for name in names:
+        frame[:3].assign(user=name).to_csv(tmp_path / f"{name}.csv")
+    command = [sys.executable, "-m", "r3_keras", "update", copy, "--out", copy, "--quiet"]
+    running = [subprocess.Popen([*command, tmp_path / f"{name}.csv"]) for name in names]
+    assert [process.wait(timeout=100) for process in running] == [0] * 4
+    assert r3_keras.load(copy).knows(names)[0].all()
+
+
+def test_a_lock_keeps_threads_apart_and_leaves_no_file(tmp_path):
+    def add(_):
+        with files.locked(tmp_path), files.locked(tmp_path):
+            count = int((tmp_path / "count").read_text())
+            (tmp_path / "count").write_text(str(count + 1))
+
+    (tmp_path / "count").write_text("0")
+    with futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(200)))
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"count": "200"}
+
+
+@pytest.mark.parametrize("step", range(3))
+def test_a_load_during_a_save_gives_one_whole_model(copy, monkeypatch, step):
+    other, read, reads = r3_keras.load(VERSION_1), pathlib.Path.read_bytes, itertools.count()
+
+    def interrupted(path):
+        if path.suffix == ".npz" and next(reads) == step:
+            other.save(copy)
+        return read(path)
+
+    monkeypatch.setattr(pathlib.Path, "read_bytes", interrupted)
+    loaded = r3_keras.load(copy)
+    assert (loaded.info["data"], set(loaded.parts)) == (other.info["data"], {"history", "text"})
+
+
+def test_a_loaded_model_survives_its_files_being_overwritten(copy, model, frame):
+    loaded = r3_keras.load(copy)
+    for path in copy.iterdir():
+        path.write_bytes(b"")
+    assert loaded.recommend(frame.user[:3]) == model.recommend(frame.user[:3])
+
+
+def test_another_models_part_is_refused(copy):
+    shutil.copy(next(VERSION_1.glob("history-*")), next(copy.glob("history-*")))
+    with pytest.raises(r3_keras.InputError, match="another model's"):
+        r3_keras.load(copy).recommend(["?"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_no_copy_of_the_reviews_outlives_a_kill_and_the_next_run(python, frame, tmp_path, number):
+    frame.to_csv(tmp_path / "a.csv")
+    (scratch := tmp_path / "tmp").mkdir()
+    script = f"""
+import os
+from r3_keras.cli import main
+from r3_keras.reading import columns
+columns.choose = lambda *_: os.kill(os.getpid(), {int(number)})
+main.main(["inspect", "a.csv"])
+"""
+    place = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(scratch)}}
+    assert python("-c", script, **place).returncode != 0
+    assert any(scratch.iterdir()) == (number == signal.SIGKILL)
+    assert python("-m", "r3_keras", "inspect", "a.csv", **place).returncode == 0
+    assert not any(scratch.iterdir())
+
+
+def test_a_job_under_way_keeps_its_scratch_folder(tmp_path):
+    with files.scratch(tmp_path) as first, files.scratch(tmp_path):
+        assert first.is_dir()
+
+
+def test_an_unwritable_place_is_refused_before_any_work(r3, tmp_path, monkeypatch):
+    def refuse(**_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # Permissions do not bind root.
+    status, _, log = r3("train", "absent.csv", "--out", tmp_path / "a" / "m")
+    assert (status, "cannot be written (Permission denied)" in log) == (2, True)
+
+
+def test_a_saved_model_that_cannot_be_written_is_one_line(r3, folder, tmp_path, monkeypatch):
+    import tensorflow as tf
+
+    def full(*_, **__):
+        raise tf.errors.ResourceExhaustedError(None, None, "No space left on device")
+
+    monkeypatch.setattr(tf.saved_model, "save", full)
+    status, _, log = r3("export", folder, "--format=savedmodel", "--out", tmp_path / "s")
+    assert (status, log.count("\n"), list(tmp_path.iterdir())) == (1, 1, [])
+
+
+def test_a_damaged_checkpoint_is_discarded(cache, monkeypatch):
+    monkeypatch.setenv("R3_CHECKPOINT_SECONDS", "0")
+    checkpoint, path = checkpoints.Checkpoint("key"), cache / "checkpoints" / "key.npz"
+    checkpoint.save(1, lambda: {"values": np.arange(9.0)})
+    content = path.read_bytes()
+    for at in range(0, len(content), 3):
+        for damaged in (content[:at], content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]):
+            path.write_bytes(damaged)
+            state = checkpoint.load()
+            assert state is None or (state["epoch"], state["values"].tolist()) == (1, [*range(9)])
+
+
+def test_a_key_follows_the_code_and_libraries_behind_a_fit_and_no_other(monkeypatch):
+    def key_with(changed):
+        read, version = pathlib.Path.read_bytes, importlib.metadata.version
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                pathlib.Path, "read_bytes", lambda p: read(p) + b"#" * p.match(changed or "-")
+            )
+            patch.setattr(
+                importlib.metadata, "version", lambda n: "0" if n == changed else version(n)
+            )
+            return cache_keys.for_fit(r3_keras.R3.paper())
+
+    key = key_with(None)
+    assert {key_with(name) for name in ("cli/train.py", "reading/reader.py", "tabulate")} == {key}
+    for name in ("tensorflow", "gensim", "network/loop.py", "text/tokens.py", "paper/attention.py"):
+        assert key_with(name) != key, name

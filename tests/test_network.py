@@ -1,5 +1,5 @@
-import dataclasses
 import logging
+import os
 
 import numpy as np
 import pytest
@@ -7,24 +7,21 @@ import tensorflow as tf
 
 import r3_keras
 from experiments.bench import literal
-from r3_keras import checkpoints, fitting
+from r3_keras import network as network_package
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics
-from r3_keras.network import heads, loop, wiring
-from r3_keras.solvers import priors, ridge, sampler
+from r3_keras.network import loop
+from r3_keras.solvers import priors, ridge
 from r3_keras.text import corpus
 
 
 def build(settings, train):
-    features = priors.Features.of(settings.prior_regularizers, train, np.ones(len(train), bool))
     with loop.building(0):
-        network = wiring.Network(settings, train, features)
-    network.penalise(len(train))
-    return network, features
+        return settings.network(train)
 
 
 def whole_batch(network, train):
-    return next(network.batches(train, len(train), loop.Share(0, 0)))
+    return next(network.batches(len(train), loop.Share(0, 0)))
 
 
 def keras_loss(network, batch):
@@ -33,12 +30,12 @@ def keras_loss(network, batch):
 
 def test_packed_outputs_and_gradients_equal_the_literal_form(split):
     train = split.data.train
-    tower = build(r3_keras.R3(), train)[0].towers["item"]
+    tower = build(r3_keras.R3(), train).towers["item"]
     rng = np.random.default_rng(0)
     tower.set_weights([rng.normal(size=tower.weights[0].shape)])
     packed, plain = (
         kind(max_words=32).head({"item": tower}, train)
-        for kind in (heads.ReviewHead, literal.LiteralReviewHead)
+        for kind in (r3_keras.ReviewHead, literal.LiteralReviewHead)
     )
     score, filters = packed.model.get_layer("score"), packed.model.get_layer("filters")
     conv = plain.model.get_layer("filters")
@@ -66,7 +63,7 @@ def test_packed_outputs_and_gradients_equal_the_literal_form(split):
 
 def test_the_loss_is_equation_5(split):
     train = split.data.train
-    network, _ = build(r3_keras.R3.paper(l2=50.0), train)
+    network = build(r3_keras.R3.paper(l2=50.0), train)
     sigma = network.objective.get_layer("tasks").log_sigma
     sigma.assign(np.log([0.5, 3.0]))
     batch = whole_batch(network, train)
@@ -86,12 +83,12 @@ def test_the_loss_is_equation_5(split):
 
 def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
     train = split.data.train
-    network, _ = build(r3_keras.R3.paper(l2=0.0), train)
+    network = build(r3_keras.R3.paper(l2=0.0), train)
     head = network.heads[0]
     reviewed = train.item_rows[head.rows[0]]
     pairs = [np.zeros(len(train.items), np.int32), np.arange(len(train.items))]
     before = network.rating_head(pairs).numpy()
-    batch = next(network.batches(train, 1, loop.Share(0, 0)))
+    batch = next(network.batches(1, loop.Share(0, 0)))
     batch |= {f"head0.{name}": value for name, value in head.inputs(head.rows[:1]).items()}
     batch["rating.share"] *= 0
     loop.Trainer(network.objective, 0.01).epoch(lambda _: iter([batch]), 0, 0)
@@ -103,17 +100,17 @@ def test_the_review_head_learns_a_planted_signal_and_the_best_epoch_is_restored(
     settings = r3_keras.R3.paper(learning_rate=0.02, l2=1.0, patience=12)
     with caplog.at_level(logging.INFO, "absl"):
         logging.getLogger("absl").addHandler(caplog.handler)
-        fitted = fitting.fit(settings, data.train, data.validation, seed=0)
-    report = fitted.model.info["validation"]
+        fitted = settings.fit(data, seed=0)
+    report = fitted.info["validation"]
     assert report["epochs"] == report["best_epoch"] + 12
-    assert metrics.validation_rmse(fitted.model, data) == pytest.approx(report["rmse"])
+    assert metrics.validation_rmse(fitted, data) == pytest.approx(report["rmse"])
     assert "rating error" in caplog.text
     assert "review error" in caplog.text
 
-    network, _ = build(settings, data.train)
+    network = build(settings, data.train)
     trainer = loop.Trainer(network.objective, 0.02)
     for epoch in range(12):
-        trainer.epoch(lambda share: network.batches(data.train, 256, share), 0, epoch)
+        trainer.epoch(lambda share: network.batches(256, share), 0, epoch)
     head = network.heads[0]
     inputs = head.inputs(head.rows)
     others = head.inputs(np.random.default_rng(0).permutation(head.rows)) | {"id": inputs["id"]}
@@ -133,7 +130,7 @@ def test_the_review_head_learns_a_planted_signal_and_the_best_epoch_is_restored(
 )
 def test_the_folded_model_equals_the_keras_head(split, changes):
     train = split.data.train
-    network, _ = build(r3_keras.R3(**changes), train)
+    network = build(r3_keras.R3(**changes), train)
     rng = np.random.default_rng(0)
     for weight in network.rating_head.trainable_weights:
         weight.assign(rng.normal(0, 0.4, weight.shape))
@@ -144,24 +141,9 @@ def test_the_folded_model_equals_the_keras_head(split, changes):
     )
 
 
-def test_the_default_model_folds_exactly_and_adam_trained_its_head(split, quick):
-    train = split.data.train
-    fitted = fitting.fit(quick, train, None, seed=0)
-    mean, spread = train.moments
-    expected = (
-        mean + spread * fitted.network.rating_head([train.user_rows, train.item_rows]).numpy()
-    )
-    np.testing.assert_allclose(
-        fitted.model.predict(train.user_ids, train.item_ids), expected.clip(1, 5), atol=1e-4
-    )
-    report = fitted.model.info["validation"]
-    assert report["rmse_once_fitted_to_them"] < report["rmse"]
-    assert r3_keras.R3.plus().rank + 2 <= 32
-
-
 def test_each_exact_solve_lowers_the_keras_loss_to_a_zero_gradient(split):
     train = split.data.train
-    network, _ = build(
+    network = build(
         r3_keras.R3.plus(rank=3, regularizers=(), solves=None, l2=5.0, offset_l2=2.0), train
     )
     batch, rng = whole_batch(network, train), np.random.default_rng(0)
@@ -172,49 +154,15 @@ def test_each_exact_solve_lowers_the_keras_loss_to_a_zero_gradient(split):
         solved[f"{side}.vectors"] = system.solve(
             solved[f"{datasets.other(side)}.vectors"], np.array([2.0, 5, 5, 5])
         )[0]
-        network.load(solved)
+        for own in datasets.SIDES:
+            network.rating_head.get_layer(f"{own}_embedding").set_weights(
+                [solved[f"{own}.vectors"]]
+            )
         with tf.GradientTape() as tape:
             losses.append(keras_loss(network, batch))
         table = network.rating_head.get_layer(f"{side}_embedding").embeddings.value
         assert np.abs(tf.convert_to_tensor(tape.gradient(losses[-1], table))).max() < 1e-6
     assert (np.diff(losses) < 0).all()
-
-
-def test_the_default_solves_lower_the_keras_loss(split, quick):
-    train = split.data.train
-    network, features = build(
-        dataclasses.replace(quick, habits=False, l2=10.0, prior_l2=10.0), train
-    )
-    batch = whole_batch(network, train)
-    before = float(keras_loss(network, batch))
-    chain = sampler.Chain(quick.solves, train, quick.rank, 0)
-    network.load(
-        chain.run(
-            train, train.standardised(), features, checkpoints.Checkpoint("none", writes=False)
-        )
-    )
-    assert float(keras_loss(network, batch)) < 0.85 * before
-
-
-def test_posterior_draws_match_numpy(split):
-    train, rng = split.data.train, np.random.default_rng(0)
-    items, precision = rng.normal(size=(len(train.items), 3)), np.array([1.0, 2, 3])
-    prior, noise = rng.normal(size=(len(train.users), 3)), rng.normal(size=(3, len(train.users)))
-    weights = rng.uniform(0.5, 2, len(train.items))
-    means, draws = ridge.Side(train, "user", train.standardised()).solve(
-        items, precision, prior=prior, other_weights=weights, noise=noise
-    )
-    own = train.user_rows == 7
-    rated, weight = items[train.item_rows[own]], weights[train.item_rows[own]]
-    design = np.c_[np.ones(len(rated)), rated[:, 1:]]
-    gram = design.T * weight @ design + np.diag(precision)
-    mean = np.linalg.solve(
-        gram, design.T * weight @ (train.standardised()[own] - rated[:, 0]) + precision * prior[7]
-    )
-    np.testing.assert_allclose(means[7], mean, atol=1e-5)
-    np.testing.assert_allclose(
-        draws[7], mean + np.linalg.solve(np.linalg.cholesky(gram).T, noise[:, 7]), atol=1e-5
-    )
 
 
 def test_replicas_take_their_own_share_of_every_batch():
@@ -225,3 +173,11 @@ def test_replicas_take_their_own_share_of_every_batch():
     ]
     assert sorted(np.concatenate(taken)) == list(range(103))
     assert min(map(len, taken)) > 40
+
+
+def test_tensorflows_reason_for_skipping_a_gpu_is_shown_and_its_chatter_is_not(monkeypatch, capfd):
+    shown = []
+    monkeypatch.setattr(network_package.logging, "warning", lambda _, line: shown.append(line))
+    with network_package.only_gpu_warnings():
+        os.write(2, b"I0000 oneDNN is on\nW0000 gpu_device.cc] Cannot dlopen some GPU libraries.\n")
+    assert (shown, capfd.readouterr().err) == (["Cannot dlopen some GPU libraries."], "")

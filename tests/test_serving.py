@@ -11,10 +11,27 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras import output
-from r3_keras.data import ids
-from r3_keras.serving import factors
+from r3_keras.data import datasets, ids
+from r3_keras.output import reports
+from r3_keras.serving import factors, facts
 from r3_keras.serving import model as model_module
+
+
+def served(tables, rated):
+    """A model in which each user has rated a row of `rated` with 3 stars."""
+    users, threes = np.repeat(np.arange(len(rated)), rated.shape[1]), np.full(rated.size, 3.0)
+    rows = datasets.Reviews(tables.users, tables.items, users, rated.ravel(), threes, threes)
+    return model_module.Model.of(rows, tables, facts.Facts(), state={}, text={})
+
+
+def test_one_long_id_pads_no_other():
+    names = [*map(str, range(50)), "é" * 500, "é" * 499 + "e", "x" * 47, "x" * 48]
+    index = ids.IdIndex.from_array(ids.IdIndex.of(names).to_array())
+    assert index.keys.itemsize <= 48
+    assert index.strings() == names
+    for form in (list, lambda x: np.array([s.encode() for s in x])):
+        assert index.rows(form([*names, "x" * 49])).tolist() == [*range(54), -1]
+    assert ids.IdIndex.of(["a"]).union(index.take([50])).strings() == ["a", "é" * 500]
 
 
 def test_id_lookup_agrees_with_a_dict():
@@ -49,7 +66,7 @@ def test_predict_keeps_order_and_flags_unknown_ids(r3, folder, model, frame, tmp
 
 
 def test_an_unknown_user_is_an_average_one(model):
-    users, item = model.tables.users.strings(), model.tables.items.strings()[0]
+    users, item = model.users.strings(), model.items.strings()[0]
     assert model.predict(["?"], [item])[0] == pytest.approx(
         model.predict(users, [item] * len(users)).mean(), abs=0.05
     )
@@ -101,11 +118,10 @@ def test_recommendations_equal_brute_force(k, offsets, least):
     tables = factors.FactorModel(*indexes, (1.0, 5.0), 3.0, users.astype("f"), items.astype("f"))
     scores = tables.vectors[0] @ tables.vectors[1][:-1].T
     rated = np.c_[np.argsort(-scores[:-1])[:, :6:2], rng.integers(0, 5000, (1100, 50))]
-    history = {"user_counts": np.full(1100, 53), "item_rows": rated.ravel()}
     np.put_along_axis(scores[:-1], rated, -np.inf, axis=1)
     scores[:, 4500:] = scores[:, np.bincount(rated.ravel(), minlength=5000) < least] = -np.inf
     asked = [*range(1100 if k < 100 else 20), "?"]
-    lists = model_module.Model(tables, {}, {"history": history.copy}).recommend(
+    lists = served(tables, rated).recommend(
         asked, k, candidates=[*range(4500), "?"], min_ratings=least
     )
     for user, found in zip(asked, lists, strict=True):
@@ -142,8 +158,7 @@ def test_evaluation_by_hand():
     tables = factors.FactorModel(
         users, items, (1.0, 5.0), 3.0, np.zeros((2, 1), "f"), np.array([[2], [1], [0], [-1]], "f")
     )
-    history = {"user_counts": np.array([1, 1]), "item_rows": np.array([0, 3])}
-    model = model_module.Model(tables, {"data": {"mean_rating": 3.0}}, {"history": history.copy})
+    model = served(tables, np.array([[0], [3]]))
     result = r3_keras.evaluate(
         model, pd.DataFrame({"user": ["a", "b"], "item": ["z", "x"], "rating": [2, 2]}), k=2
     )
@@ -176,11 +191,11 @@ def test_saved_models_match_predict_in_a_new_process(model, frame, python, tmp_p
         "mlp": r3_keras.train(frame[:300], preset=r3_keras.R3(scorer="mlp", epochs=1)),
     }
     models["no link"] = dataclasses.replace(
-        model, tables=dataclasses.replace(model.tables, link=None)
+        model, stars=dataclasses.replace(model.stars, link=None)
     )
     for name, each in models.items():
         r3_keras.export(each, tmp_path / name, format="savedmodel")
-    users, items = [*frame.user[:50], "Zoë", frame.user[0]], [*frame.item[:51], ""]
+    users, items = [*frame.user[:50], "Zoë", f"\xa0 {frame.user[0]}\u3000"], [*frame.item[:51], ""]
     script = f"""
 import json, sys, tensorflow as tf
 for name in {list(models)}:
@@ -201,7 +216,7 @@ assert "r3_keras" not in sys.modules
 
 
 def test_text_stays_text_in_every_table_format():
-    table = output.Table(
+    table = reports.Table(
         "T",
         ["id"],
         [[c] for c in ("=1+1", "-Xy_3", "-1+2", "@SUM(A1)", "-0.5", "a|<b>\\input{x}_%")],
@@ -219,4 +234,4 @@ def test_text_stays_text_in_every_table_format():
     assert (
         r"a\textbar{}\textless{}b\textgreater{}\textbackslash{}input\{x\}\_\% \\" in table.latex()
     )
-    assert "\x1b" not in output.Table("\x1b[2J", ["a"], [["\x1b"]]).text()
+    assert "\x1b" not in reports.Table("\x1b[2J", ["a"], [["\x1b"]]).text()

@@ -7,7 +7,7 @@ import pytest
 
 import r3_keras
 from experiments.bench import pandas_reference
-from r3_keras import training
+from r3_keras.api import training
 from r3_keras.data import repeats, splits, texts
 
 

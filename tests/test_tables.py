@@ -8,8 +8,8 @@ import pytest
 
 from baselines import pmf
 from experiments import cli, methods, records, subjects, table2, table3
-from r3_keras import keys
 from r3_keras.data import splits
+from r3_keras.storage import cache_keys
 
 ROOT = pathlib.Path(__file__).parents[1]
 
@@ -37,7 +37,10 @@ def test_table_2_fills_every_column_and_format(run, tmp_path):
     assert rows.rmse.between(0.7, 1.2).all()
     assert rows.device.str.contains("CPU|GPU|NVIDIA").all()
     assert rows.word_vectors["R3"].startswith("word2vec trained")
-    assert (rows.high[rows.winner] < 0).all()
+    reference = rows.rmse[["Stats", "Offsets", "PMF", "R3, no text"]].min()
+    np.testing.assert_allclose(rows.difference.fillna(0), rows.rmse - reference, atol=2e-6)
+    assert rows.winner.tolist() == ((rows.rmse == rows.rmse.min()) & (rows.high < 0)).tolist()
+    assert ("(winner)" in out) == rows.winner.any()
     assert f"{rows.rmse['HFT (built-in)']:.4f}" in out
 
 
@@ -53,7 +56,7 @@ def test_a_table_resumes_and_never_reuses_a_stale_record(run, frame, monkeypatch
     assert new_fits("--seeds=2") == [0, 1]
     assert new_fits("--seeds=3") == [2]
     assert new_fits("--seeds=1", rows=frame.assign(rating=6 - frame.rating)) == [0]
-    monkeypatch.setattr(keys, "_package", lambda name: "other code")
+    monkeypatch.setattr(cache_keys, "for_code", lambda *names: "other code")
     assert new_fits("--seeds=1") == [0]
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras import checkpoints
 from r3_keras.evaluation import metrics
+from r3_keras.storage import checkpoints
 
 
 def test_the_same_seed_gives_the_same_model_whatever_the_row_order(frame, quick, model):
@@ -34,7 +34,7 @@ def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
     assert (done.returncode, done.stderr) == (0, "")
     assert "word2vec trained on the training text; CPU" in done.stdout
     here = r3_keras.train(frame, preset="paper", l2=10.0, epochs=2)
-    assert np.array_equal(here.tables.item_table, r3_keras.load(tmp_path / "m").tables.item_table)
+    assert np.array_equal(here.stars.item_table, r3_keras.load(tmp_path / "m").stars.item_table)
 
 
 ODD_FILES = {
@@ -103,8 +103,8 @@ def test_text_is_kept_only_where_it_wins_on_validation(quick):
         assert kept == (report["rmse_with_text"] < report["rmse_without_text"])
         if not kept:
             break
-    plain = r3_keras.train(frame, preset=quick, regularizers=quick.regularizers[:2], seed=seed)
-    assert np.array_equal(shuffled.tables.item_table, plain.tables.item_table)
+    plain = r3_keras.train(frame, preset=quick, regularizers=quick.regularizers[:1], seed=seed)
+    assert np.array_equal(shuffled.stars.item_table, plain.stars.item_table)
 
 
 def test_a_scorer_that_cannot_fold_is_served_through_keras(frame, tmp_path):
@@ -151,7 +151,7 @@ def test_a_nonsense_setting_is_one_line(r3, tmp_path, flag):
 
 
 @pytest.mark.parametrize(
-    ("preset", "stop"), [("plus", 20), ("plus", 34), ("plus", 45), ("adam", 2), ("adam", 5)]
+    ("preset", "stop"), [("plus", 20), ("plus", 34), ("plus", 47), ("adam", 2), ("adam", 5)]
 )
 def test_an_interrupted_fit_resumes_to_the_same_model(
     frame, quick, cache, monkeypatch, preset, stop
@@ -174,4 +174,4 @@ def test_an_interrupted_fit_resumes_to_the_same_model(
     assert not list((cache / "checkpoints").iterdir())
     whole = r3_keras.train(frame, preset=dataclasses.replace(settings))
     assert len(saves) == 2 * in_two_runs  # No epoch was done twice.
-    assert np.array_equal(resumed.tables.user_table, whole.tables.user_table)
+    assert np.array_equal(resumed.stars.user_table, whole.stars.user_table)

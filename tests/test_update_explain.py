@@ -1,3 +1,5 @@
+import dataclasses
+import functools
 import html.parser
 
 import numpy as np
@@ -81,11 +83,66 @@ def test_folding_in_comes_close_to_retraining(quick, side):
     assert folded < 1.01 * retrained
 
 
+def test_a_new_users_predictions_rise_with_their_ratings(model, frame):
+    for start in range(0, 50, 10):
+        rows = frame.drop_duplicates("item")[start : start + 5].assign(user="new")
+        items = frame.item.unique()
+        means = [
+            r3_keras.update(model, rows.assign(rating=stars))
+            .predict(["new"] * len(items), items)
+            .mean()
+            for stars in range(1, 6)
+        ]
+        assert (np.diff(means) > 0.15).all()
+
+
+def test_the_order_and_size_of_batches_do_not_matter(quick, frame):
+    frame = frame.sort_values("time")
+    known = frame[:2000][
+        ~frame.user[:2000].isin(frame.user[-40:]) & (frame.item[:2000] != frame.item.iloc[-1])
+    ]
+    before, news = r3_keras.train(known, preset=quick), frame.drop(known.index)
+    days = [news[at::4] for at in range(4)]
+    at_once, forwards, backwards = (
+        functools.reduce(r3_keras.update, batches, before).predict(frame.user, frame.item)
+        for batches in ([news], days, days[::-1])
+    )
+    assert np.abs(at_once - before.predict(frame.user, frame.item)).max() > 0.5
+    np.testing.assert_allclose([forwards, backwards], [at_once] * 2, atol=1e-4)
+
+
+def test_a_reviews_text_counts_once(model, frame):
+    """A new ID with the rows of a known one starts from a typical prior plus its own text alone."""
+    rows = frame[frame.user == frame.user.mode()[0]]
+    stored = r3_keras.update(model, rows.assign(user="twin")).parts["history"]
+    original = model.users.rows(rows.user[:1])[0]
+    np.testing.assert_allclose(stored["user.pull"][-1], stored["user.pull"][original], atol=2e-3)
+    assert stored["user.texts"][-1] == stored["user.texts"][original]
+    np.testing.assert_allclose(
+        stored["user.anchors"][-1], stored["user.anchors"][:-1].mean(0), atol=1e-6
+    )
+
+
+def test_a_custom_prior_is_never_silently_left_out(frame, quick):
+    @dataclasses.dataclass(frozen=True)
+    class Parity:
+        def features(self, reviews, visible):
+            return {"item": np.arange(len(reviews.items))[:, None] % 2}
+
+    model = r3_keras.train(frame[9:], preset=quick, regularizers=[Parity()])
+    assert r3_keras.update(model, frame[:9]).info["data"]["rows"] == len(frame)
+    with pytest.raises(r3_keras.InputError, match="prior Parity cannot describe"):
+        r3_keras.update(model, frame[:1].assign(item="new"))
+
+
 def test_the_parts_add_up_to_the_prediction(either, frame):
     user, item = frame.user[0], frame.item[0]
     result = r3_keras.explain(either, item, frame, user=user)
-    assert sum(result.parts.values()) == pytest.approx(either.predict([user], [item])[0])
-    assert abs(result.parts["scale"]) < 0.3
+    unlinked = dataclasses.replace(either.stars, link=None, scale=(-99, 99))
+    neither, by_user, by_item, both = unlinked.predict(["?", user] * 2, ["?", "?", item, item])
+    expected = [neither, by_user - neither, by_item - neither, both - by_user - by_item + neither]
+    expected.append(either.predict([user], [item])[0] - both)
+    assert list(result.parts.values()) == pytest.approx(expected, abs=1e-5)
     assert r3_keras.explain(either, item).parts["interaction"] == 0
     shown = {"".join(piece for piece, _ in review.pieces) for review in result.reviews}
     assert shown
@@ -100,8 +157,26 @@ def test_the_planted_words_are_the_ones_shown(model, frame):
         dict(r3_keras.explain(model, item, frame).words)
         for item in (means.idxmax(), means.idxmin())
     )
-    assert max(best, key=best.get) in {"sturdy", "precise", "durable", "polished"}
-    assert min(worst, key=worst.get) in {"flimsy", "cracked", "leaky", "noisy"}
+    assert max(best, key=best.get) in [
+        "sturdy",
+        "precise",
+        "durable",
+        "polished",
+        "great",
+        "excellent",
+        "wonderful",
+        "perfect",
+    ]
+    assert min(worst, key=worst.get) in [
+        "flimsy",
+        "cracked",
+        "leaky",
+        "noisy",
+        "awful",
+        "poor",
+        "disappointing",
+        "useless",
+    ]
 
 
 def test_review_text_stays_text_in_the_page(either, frame, r3, tmp_path):

@@ -8,8 +8,9 @@ import pickle
 import numpy as np
 
 from baselines.published import process
-from r3_keras import errors, machine
+from r3_keras import errors
 from r3_keras.data import datasets
+from r3_keras.numerics import machine
 from r3_keras.text import corpus, word_vectors
 
 _BATCH = 100

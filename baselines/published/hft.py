@@ -8,9 +8,10 @@ import pathlib
 import numpy as np
 
 from baselines.published import process
-from r3_keras import errors, machine
-from r3_keras.arrays import Array
+from r3_keras import errors
 from r3_keras.data import datasets
+from r3_keras.numerics import machine
+from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus
 
 _RAND_MAX = 2**31 - 1

@@ -6,15 +6,15 @@ import os
 import pathlib
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from r3_keras import errors, files
-from r3_keras.arrays import Array
+from r3_keras import errors
 from r3_keras.data import datasets, ids
+from r3_keras.numerics.arrays import Array
 from r3_keras.serving import factors
+from r3_keras.storage import files
 
 # Both programs were written for Amazon's stars.
 STARS = (1.0, 5.0)
@@ -35,7 +35,7 @@ class Workspace:
 
     def failure(self, problem: str) -> ProgramError:
         """An error that points to a lasting copy of the log."""
-        kept = files.cache() / "logs" / f"{self.folder.name}.log"
+        kept = files.cache() / "logs" / f"{self.name.split()[-1]}-{self.folder.name[-12:]}.log"
         with files.atomic(kept) as partial:
             shutil.copy(self.folder / "log", partial)
         return ProgramError(f"{self.name} {problem}. Its log is {kept}.")
@@ -66,9 +66,9 @@ class Workspace:
 @contextlib.contextmanager
 def workspace(name: str) -> Iterator[Workspace]:
     """A fresh folder, removed afterwards."""
-    with tempfile.TemporaryDirectory(prefix=f"r3-{name.split()[-1].lower()}-") as folder:
-        pathlib.Path(folder, "log").touch()
-        yield Workspace(name, pathlib.Path(folder))
+    with files.scratch() as folder:
+        (folder / "log").touch()
+        yield Workspace(name, folder)
 
 
 def find_program(name: object, setting: str) -> pathlib.Path:
@@ -91,8 +91,8 @@ def number_rows(data: datasets.TrainingData, pairs: Pairs) -> tuple[datasets.Rat
 
     Training IDs keep their rows. The pairs get a placeholder rating.
     """
-    users, user_rows = np.unique(ids.IdIndex.of(pairs[0]).encoded, return_inverse=True)
-    items, item_rows = np.unique(ids.IdIndex.of(pairs[1]).encoded, return_inverse=True)
+    users, user_rows = np.unique(ids.IdIndex.of(pairs[0]).keys, return_inverse=True)
+    items, item_rows = np.unique(ids.IdIndex.of(pairs[1]).keys, return_inverse=True)
     placeholder = np.full(len(user_rows), data.train.scale[0])
     parts = (
         data.train,
@@ -113,7 +113,7 @@ def number_rows(data: datasets.TrainingData, pairs: Pairs) -> tuple[datasets.Rat
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ScoredPairs(factors.Tables):
+class ScoredPairs(factors.RatingPredictor):
     """An outside program's predictions. Neither saves a model, so only these pairs can be asked."""
 
     keys: Array

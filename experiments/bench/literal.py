@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
-from r3_keras.network import attention, heads, layers
+from r3_keras.network import heads, keras, layers
+from r3_keras.numerics.arrays import Array
+from r3_keras.paper import review_head
 from r3_keras.text import corpus
 from r3_keras.text import tokens as tokens_module
-
-import keras  # isort: skip  (After `r3_keras.network`, which loads it quietly.)
 
 
 def review_model(tower: keras.Model, word_table: Array, length: int) -> keras.Model:
@@ -26,7 +25,7 @@ def review_model(tower: keras.Model, word_table: Array, length: int) -> keras.Mo
     rank = vector.shape[-1]
     words = layers.frozen_table(word_table, "word_vectors")(tokens)
     phrases = keras.layers.Conv1D(
-        rank, attention.WINDOW, padding="same", activation="relu", name="filters"
+        rank, layers.WINDOW, padding="same", activation="relu", name="filters"
     )(words)
 
     def linear(name: str) -> Any:
@@ -49,7 +48,7 @@ def padded(tokens: tokens_module.Tokens, rows: Array, length: int) -> Array:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LiteralReviewHead(heads.ReviewHead):
+class LiteralReviewHead(review_head.ReviewHead):
     """`ReviewHead` with the literal model and batches."""
 
     def head(self, towers: dict[str, keras.Model], train: datasets.Reviews) -> heads.Head | None:

@@ -18,10 +18,10 @@ import r3_keras
 from baselines import pmf, stats
 from experiments import methods, records, subjects, table2
 from experiments.bench import timing
-from r3_keras import output
-from r3_keras.arrays import Array
 from r3_keras.data import datasets, splits
 from r3_keras.evaluation import metrics, tuning
+from r3_keras.numerics.arrays import Array
+from r3_keras.output import reports
 from r3_keras.reading import reader
 from r3_keras.serving import factors
 
@@ -57,7 +57,7 @@ class SurpriseSvd:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _FittedFm(factors.Tables):
+class _FittedFm(factors.RatingPredictor):
     machine: Any
 
     def design(self, user_rows: Array, item_rows: Array) -> sparse.csr_matrix:
@@ -94,7 +94,7 @@ class MyFm:
         return fitted
 
 
-def accuracy(request: timing.Request) -> output.Table:
+def accuracy(request: timing.Request) -> reports.Table:
     """Each method, tuned on each user's last training rating and refitted on the whole file."""
     train, test = (
         splits.for_training(reader.read(request.file("data"))),
@@ -145,14 +145,14 @@ def accuracy(request: timing.Request) -> output.Table:
         f"Mean ± standard deviation of {SEEDS} seeds. "
         "Times cover tuning and one refit; R3+'s is the whole command."
     ]
-    return output.Table(f"Test RMSE on {request.name}", ["Method", "RMSE", "Time"], rows, notes)
+    return reports.Table(f"Test RMSE on {request.name}", ["Method", "RMSE", "Time"], rows, notes)
 
 
 def _scores(fits: list[Any], test: datasets.Ratings, train: datasets.Ratings) -> str:
     return metrics.over_seeds(np.stack([metrics.residuals(fit, test, train.scale) for fit in fits]))
 
 
-def hft(request: timing.Request) -> output.Table:
+def hft(request: timing.Request) -> reports.Table:
     """The built-in HFT beside the published program, on Table 2's rows, with one seed."""
     split, rows = subjects.of_file(request.file("data"), request.file("test"), {}).load(), []
     for program in (None, request.file("hft_program")):
@@ -172,6 +172,6 @@ def hft(request: timing.Request) -> output.Table:
                 f"{timing.show(total)} for {fits} fits",
             ]
         )
-    return output.Table(
+    return reports.Table(
         f"HFT on {request.name}", ["Method", "Test RMSE", "The chosen fit", "Tuning"], rows
     )

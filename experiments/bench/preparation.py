@@ -11,14 +11,14 @@ from unittest import mock
 import numpy as np
 
 from experiments.bench import inputs, timing
-from r3_keras import output
+from r3_keras.output import reports
 from r3_keras.reading import reader
 from r3_keras.text import tokens
 
 _ELECTRONICS_FILE_ROWS = 6_739_590
 
 
-def data(request: timing.Request) -> output.Table:
+def data(request: timing.Request) -> reports.Table:
     """`make data` and `r3 inspect` on a gzipped 2018-format file, beside chunked pandas."""
     rows = []
     for size in request.sizes:
@@ -58,7 +58,7 @@ def data(request: timing.Request) -> output.Table:
         "make data, cached",
         "r3 inspect",
     ]
-    return output.Table("From a gzipped file to cached splits, start to exit", header, rows)
+    return reports.Table("From a gzipped file to cached splits, start to exit", header, rows)
 
 
 def _python_tokens(texts: list[str]) -> np.ndarray:
@@ -70,7 +70,7 @@ def _python_tokens(texts: list[str]) -> np.ndarray:
     )
 
 
-def tokenising(request: timing.Request) -> output.Table:
+def tokenising(request: timing.Request) -> reports.Table:
     """Text to token IDs, beside a Python regex and dict loop."""
     shares = {"small": 0.005, "large": 0.1}
     sources = {
@@ -94,6 +94,6 @@ def tokenising(request: timing.Request) -> output.Table:
                     f"{theirs / ours:.1f}×",
                 ]
             )
-    return output.Table(
+    return reports.Table(
         "Text to token IDs", ["Text", "Tokens", "Ours", "Regex and dict", "Ratio"], rows
     )

@@ -12,24 +12,25 @@ from scipy import sparse
 
 from experiments import table3
 from experiments.bench import inputs, timing
-from r3_keras import method, output, parallel
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
-from r3_keras.network import wiring
+from r3_keras.numerics import parallel
+from r3_keras.numerics.arrays import Array
+from r3_keras.output import reports
 from r3_keras.serving import factors
 from r3_keras.serving import model as model_module
-from r3_keras.solvers import priors
+from r3_keras.variants import method
 
 _CATEGORIES = {"small": "video_games", "large": "electronics"}
 
 
 def _in_keras(tables: factors.FactorModel) -> Callable[[Any], Any]:
     """The unfolded rating head of the same size: R3+'s if there is a link, or else the paper's."""
-    settings = method.R3() if tables.link is None else method.R3.plus(regularizers=())
+    settings = (
+        method.R3() if tables.link is None else method.R3(scorer="dot", offsets=True, link=True)
+    )
     row = np.zeros(1, np.int32)
     rows = datasets.Reviews(tables.users, tables.items, row, row, np.ones(1), np.zeros(1))
-    network = wiring.Network(settings, rows, priors.Features.of([], rows, row == 0))
-    return network.rating_head.predict_on_batch
+    return settings.network(rows).rating_head.predict_on_batch
 
 
 def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
@@ -87,7 +88,7 @@ def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
     return rows
 
 
-def predict(request: timing.Request) -> output.Table:
+def predict(request: timing.Request) -> reports.Table:
     """`predict` from Python, for a batch and for one pair."""
     models = (
         inputs.random_model(_CATEGORIES[size], plus=plus)
@@ -100,14 +101,14 @@ def predict(request: timing.Request) -> output.Table:
         for size in (table3.BATCH_SIZE, 1)
         for row in _python_rows(model, size)
     ]
-    return output.Table(
+    return reports.Table(
         "Microseconds a call, on random tables",
         ["Users", "Model", "Batch", "Input", "Ours", "Baseline", "Ratio"],
         rows,
     )
 
 
-def commands(request: timing.Request) -> output.Table:
+def commands(request: timing.Request) -> reports.Table:
     """The serving commands, start to exit."""
     rows = [["", "r3 --help", timing.show(*min(timing.r3("--help") for _ in range(3)))]]
     for size in request.sizes:
@@ -118,7 +119,7 @@ def commands(request: timing.Request) -> output.Table:
         with tempfile.TemporaryDirectory() as scratch:
             folder, listed = pathlib.Path(scratch, "model"), pathlib.Path(scratch, "users.txt")
             model.save(folder)
-            users = model.tables.users.strings(slice(100_000))
+            users = model.users.strings(slice(100_000))
             listed.write_text("\n".join(users))
             quick = {
                 "r3_keras.load, then one pair": (
@@ -130,7 +131,7 @@ def commands(request: timing.Request) -> output.Table:
                     "r3_keras",
                     "predict",
                     folder,
-                    inputs.pairs_file(model.tables, 1),
+                    inputs.pairs_file(model.stars, 1),
                 ),
                 "r3 recommend, 1 user": ("-m", "r3_keras", "recommend", folder, "--user", users[0]),
             }
@@ -139,14 +140,14 @@ def commands(request: timing.Request) -> output.Table:
                 for name, command in quick.items()
             }
             runs[f"r3 predict, {many:,} pairs"] = timing.r3(
-                "predict", folder, inputs.pairs_file(model.tables, many)
+                "predict", folder, inputs.pairs_file(model.stars, many)
             )
             runs[f"r3 recommend, {len(users):,} users"] = timing.r3(
                 "recommend", folder, "--users", listed
             )
-        shape = f"{len(model.tables.users):,} × {len(model.tables.items):,}"
+        shape = f"{len(model.users):,} × {len(model.items):,}"
         rows += [[shape, name, timing.show(*run)] for name, run in runs.items()]
-    return output.Table(
+    return reports.Table(
         "Serving commands on random tables, start to exit",
         ["Users × items", "Command", "Time, peak memory"],
         rows,
@@ -161,20 +162,20 @@ def _implicit_seconds(model: model_module.Model, users: Array) -> float:
     peer.user_factors, peer.item_factors = (
         table[:-1] for table in model.folded("The benchmark").vectors
     )
-    who, items = model.rated_by(users)
+    who, items = model.history.rated_by(users)
     rated = sparse.csr_matrix(
-        (np.ones(len(who), np.float32), (who, items)), (len(users), len(model.tables.items))
+        (np.ones(len(who), np.float32), (who, items)), (len(users), len(model.items))
     )
     return timing.seconds(functools.partial(peer.recommend, users, rated, N=10))
 
 
-def recommend(request: timing.Request) -> output.Table:
+def recommend(request: timing.Request) -> reports.Table:
     """The ten best unrated items for many users, beside `implicit` on the same factors."""
     rows = []
     for size in request.sizes:
         for offsets in (True, False):
             model = inputs.random_model(_CATEGORIES[size], offsets=offsets)
-            users = np.arange(min(len(model.tables.users), 100_000))
+            users = np.arange(min(len(model.users), 100_000))
             ours = timing.seconds(functools.partial(list, model.recommend_blocks(users)))
             theirs = (
                 _implicit_seconds(model, users) if importlib.util.find_spec("implicit") else None
@@ -185,13 +186,13 @@ def recommend(request: timing.Request) -> output.Table:
             kind = "with offsets" if offsets else "no offsets (nothing to skip)"
             rows.append(
                 [
-                    f"{len(users):,} × {len(model.tables.items):,}",
+                    f"{len(users):,} × {len(model.items):,}",
                     kind,
                     timing.show(ours),
                     *compared,
                 ]
             )
-    return output.Table(
+    return reports.Table(
         "Top 10 from Python, on random tables",
         ["Users × items", "Tables", "Ours", "implicit", "Ratio"],
         rows,

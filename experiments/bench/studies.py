@@ -14,16 +14,16 @@ from pyarrow import parquet
 
 import r3_keras
 from experiments.bench import timing
-from r3_keras import method, output, training
-from r3_keras.arrays import Array
 from r3_keras.data import datasets, splits, texts
 from r3_keras.evaluation import metrics
-from r3_keras.network import heads
+from r3_keras.network import heads, keras
+from r3_keras.numerics.arrays import Array
+from r3_keras.output import reports
+from r3_keras.ratings import sampler
 from r3_keras.reading import reader
-from r3_keras.solvers import priors, sampler
+from r3_keras.solvers import priors
 from r3_keras.text import corpus, review_vectors
-
-import keras  # isort: skip  (After `r3_keras.network`, which loads it quietly.)
+from r3_keras.variants import method
 
 SEEDS = 2
 
@@ -60,27 +60,26 @@ def _held_out(request: timing.Request) -> datasets.TrainingData:
 
 
 def _residuals(
-    settings: method.R3, train: datasets.Reviews, held: datasets.Ratings, seeds: int = SEEDS
+    settings: Any, train: datasets.Reviews, held: datasets.Ratings, seeds: int = SEEDS
 ) -> Array:
     """Adam's stopping point comes from a further hold-out, as in `r3 train`."""
-    fits = (training.train(train, settings, {}, seed=seed) for seed in range(seeds))
+    fits = (r3_keras.train(train, preset=settings, seed=seed) for seed in range(seeds))
     return np.stack([metrics.residuals(fit, held, train.scale) for fit in fits])
 
 
-def parts(request: timing.Request) -> output.Table:
+def parts(request: timing.Request) -> reports.Table:
     """R3+ with one part changed at a time."""
     data, plus = _held_out(request), method.R3.plus
-    activity, co_rating, text = plus().regularizers
-    plain = (activity, co_rating)
+    co_rating, text = plus().regularizers
+    plain = (co_rating,)
     variants: dict[str, dict[str, Any]] = {
         "R3+": {},
-        "no activity prior": {"regularizers": (co_rating, text)},
-        "no co-rating prior": {"regularizers": (activity, text)},
+        "no co-rating prior": {"regularizers": (text,)},
         "no habits (recency, use of the scale)": {"habits": False},
         "no link": {"link": False},
         "one noise level for all users": {"solves": sampler.Solves(user_noise=None)},
         "the last sweep, not the average": {"solves": sampler.Solves(average=False)},
-        "rank 8": {"rank": 8},
+        "rank 16": {"rank": 16},
         "Adam alone, fixed L2": {"solves": None},
         "Adam alone, outer product": {"scorer": "outer"},
         "Adam alone, MLP": {"scorer": "mlp"},
@@ -93,9 +92,6 @@ def parts(request: timing.Request) -> output.Table:
             },
             "text prior on items only": {
                 "regularizers": (*plain, priors.TextPrior(sides=("item",)))
-            },
-            "own rating left in the text": {
-                "regularizers": (*plain, priors.TextPrior(remove_own_rating=False))
             },
             "Adam alone, no text": {"solves": None, "regularizers": plain},
             "Adam alone, reconstruction head": {"regularizers": (*plain, ReviewReconstruction())},
@@ -113,7 +109,7 @@ def parts(request: timing.Request) -> output.Table:
         ]
         for name, run in runs.items()
     ]
-    return output.Table(
+    return reports.Table(
         f"Parts of R3+ on {request.name}'s last training ratings, {SEEDS} seeds",
         ["Change", "RMSE", "Less R3+ [95%]"],
         rows,
@@ -124,7 +120,7 @@ def _presets(train: datasets.Reviews, held: datasets.Ratings) -> list[Array]:
     return [_residuals(preset(), train, held, 1) for preset in (method.R3.plus, method.R3.paper)]
 
 
-def text_share(request: timing.Request) -> output.Table:
+def text_share(request: timing.Request) -> reports.Table:
     """RMSE as the share of rows with text falls."""
     data, rows = _held_out(request), []
     train, draws = data.train, np.random.default_rng(0).random(len(data.train))
@@ -133,14 +129,14 @@ def text_share(request: timing.Request) -> output.Table:
         kept = texts.Texts.of([pa.compute.if_else(draws < share, strings, "")]) if share else None
         runs = _presets(dataclasses.replace(train, texts=kept), data.validation)
         rows.append([f"{share:.0%}", *map(metrics.over_seeds, runs)])
-    return output.Table(
+    return reports.Table(
         f"Text on fewer rows, on {request.name}'s last training ratings, 1 seed",
         ["Rows with text", "R3+", "R3"],
         rows,
     )
 
 
-def sparsity(request: timing.Request) -> output.Table:
+def sparsity(request: timing.Request) -> reports.Table:
     """What text is worth as the ratings are thinned."""
     data, rows = _held_out(request), []
     train, held, draws = (
@@ -175,7 +171,7 @@ def sparsity(request: timing.Request) -> output.Table:
         "R3",
         "Less no text [95%]",
     ]
-    return output.Table(
+    return reports.Table(
         f"Thinned ratings, on {request.name}'s last training ratings, 1 seed", header, rows
     )
 
@@ -192,7 +188,7 @@ def _write(reviews: datasets.Reviews, path: pathlib.Path) -> pathlib.Path:
     return path
 
 
-def fold_in(request: timing.Request) -> output.Table:
+def fold_in(request: timing.Request) -> reports.Table:
     """`r3 update` with a tenth of the users, then of the items, beside a full `r3 train`."""
     data, rows = _held_out(request), []
     train, held = data.train, data.validation.reindex(data.train.users, data.train.items)
@@ -233,6 +229,6 @@ def fold_in(request: timing.Request) -> output.Table:
         "r3 update",
         "Share of r3 train",
     ]
-    return output.Table(
+    return reports.Table(
         f"RMSE of the withheld IDs, on {request.name}'s last training ratings", header, rows
     )

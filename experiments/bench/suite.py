@@ -7,8 +7,9 @@ from absl import logging
 
 from experiments import table2
 from experiments.bench import peers, preparation, serving, studies, timing, training
-from r3_keras import errors, output
+from r3_keras import errors
 from r3_keras.network import devices
+from r3_keras.output import reports
 
 GENERATED = {
     "predict": serving.predict,
@@ -34,7 +35,7 @@ REAL = {
 
 def run(
     *, only: str | None = None, size: str = "both", **files: str
-) -> Iterator[tuple[str, output.Table]]:
+) -> Iterator[tuple[str, reports.Table]]:
     """Yields each benchmark's file name and table, as it finishes."""
     names = only.replace(",", " ").split() if only else list(GENERATED)
     for name in names:

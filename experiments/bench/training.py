@@ -10,31 +10,30 @@ from collections.abc import Iterator
 import r3_keras
 from experiments import methods, records, subjects
 from experiments.bench import inputs, literal, timing
-from r3_keras import method, output
-from r3_keras.arrays import Arrays
 from r3_keras.data import datasets, sample, splits
-from r3_keras.network import devices, heads, loop, wiring
+from r3_keras.network import devices, loop
+from r3_keras.numerics.arrays import Arrays
+from r3_keras.output import reports
+from r3_keras.paper.review_head import ReviewHead
 from r3_keras.reading import reader
-from r3_keras.solvers import priors
 from r3_keras.text import corpus
+from r3_keras.variants import method
 
 _LITERAL_STEPS = 30
 
 
 def _rows_a_second(
-    train: datasets.Reviews, head: heads.ReviewHead, size: int, steps: int | None
+    train: datasets.Reviews, head: ReviewHead, size: int, steps: int | None
 ) -> float:
     """Training speed of the paper's model, batches included, once compiled."""
-    features = priors.Features.of([], train, train.user_rows >= 0)
-    network = wiring.Network(method.R3(regularizers=(head,)), train, features)
-    network.penalise(len(train))
+    network = method.R3.paper(regularizers=[head]).network(train)
     # XLA slows the literal form down on a CPU, so it runs as Keras would run it there.
     xla = not isinstance(head, literal.LiteralReviewHead) or not devices.name().startswith("CPU")
     trainer, seen = loop.Trainer(network.objective, 0.005, xla=xla), [0]
 
     def run(limit: int | None) -> None:
         def batches(share: loop.Share) -> Iterator[Arrays]:
-            for batch in itertools.islice(network.batches(train, size, share), limit):
+            for batch in itertools.islice(network.batches(size, share), limit):
                 seen[0] += int((batch["rating.share"] > 0).sum())
                 yield batch
 
@@ -45,7 +44,7 @@ def _rows_a_second(
     return timing.seconds(lambda: run(steps), 2 if len(train) < 1e6 else 1) ** -1 * seen[0]
 
 
-def review_head(request: timing.Request) -> output.Table:
+def review_head(request: timing.Request) -> reports.Table:
     """An epoch of the paper's model, packed beside literal."""
     imdb_like = dataclasses.replace(inputs.IMDB_LIKE, rows=150_000, users=9_000, items=1_100)
     recipes = {
@@ -62,7 +61,7 @@ def review_head(request: timing.Request) -> output.Table:
         train = splits.for_training(reader.read(path))
         slow = _rows_a_second(train, literal.LiteralReviewHead(), 1024, _LITERAL_STEPS)
         for size in sorted({1024, method.R3().batch_size_for(len(train))}):
-            fast = _rows_a_second(train, heads.ReviewHead(), size, None)
+            fast = _rows_a_second(train, ReviewHead(), size, None)
             default = " (default)" * (size == method.R3().batch_size_for(len(train)))
             rows.append(
                 [name, f"{size:,}{default}", f"{fast:,.0f}", f"{slow:,.0f}", f"{fast / slow:.1f}×"]
@@ -71,7 +70,7 @@ def review_head(request: timing.Request) -> output.Table:
         f"The literal form is timed on {_LITERAL_STEPS} batches of 1,024, "
         "the packed form on a whole epoch."
     ]
-    return output.Table(
+    return reports.Table(
         "Rows a second in training the paper's model",
         ["Data", "Batch", "Packed", "Literal", "Ratio"],
         rows,
@@ -79,7 +78,7 @@ def review_head(request: timing.Request) -> output.Table:
     )
 
 
-def commands(request: timing.Request) -> output.Table:
+def commands(request: timing.Request) -> reports.Table:
     """Default training and what follows it, start to exit."""
     shares = {"small": (1000 / 4_566_967, 0.01), "large": (0.1, 1.0)}
     rows = []
@@ -116,7 +115,7 @@ def commands(request: timing.Request) -> output.Table:
         "export tables",
         "export savedmodel",
     ]
-    return output.Table(
+    return reports.Table(
         "Commands, start to exit",
         header,
         rows,
@@ -128,7 +127,7 @@ _ONE_PASS = {"pmf": {"sweeps": 1}, "hft": {"rounds": 1}, "deepconn": {"epochs": 
 _ONE_PASS |= {name: {"epochs": 1} for name in ("r3", "r3-no-text")}
 
 
-def columns(request: timing.Request) -> output.Table:
+def columns(request: timing.Request) -> reports.Table:
     """One pass of every built-in method of Table 2, with the process's peak memory."""
     recipe = inputs.sized("electronics", 1.0 if "large" in request.sizes else 0.01)
     split = subjects.of_file(str(inputs.as_parquet(recipe)), None, {}).load()
@@ -146,7 +145,7 @@ def columns(request: timing.Request) -> output.Table:
     notes = [
         "DeepCoNN's row is a slice of an epoch, plus two passes of its towers over every document."
     ]
-    return output.Table(
+    return reports.Table(
         f"Each method on {recipe.rows:,} generated rows",
         ["Method", "Work", "Time", "Peak so far"],
         rows,
@@ -154,14 +153,14 @@ def columns(request: timing.Request) -> output.Table:
     )
 
 
-def python_api(request: timing.Request) -> output.Table:
+def python_api(request: timing.Request) -> reports.Table:
     """The same work from Python on a DataFrame, with the libraries already loaded."""
     rows = []
     for size in request.sizes:
         recipe = inputs.sized("electronics", 0.1 if size == "large" else 1000 / 4_566_967)
         rows.append([f"{recipe.rows:,}", *map(timing.show, _api_seconds(recipe))])
     header = ["Generated rows", "read", "train", "update", "evaluate", "explain"]
-    return output.Table("The Python API", header, rows)
+    return reports.Table("The Python API", header, rows)
 
 
 def _api_seconds(recipe: sample.Sample) -> list[float]:
@@ -178,9 +177,9 @@ def _api_seconds(recipe: sample.Sample) -> list[float]:
     return [timing.seconds(step) for step in steps]
 
 
-def tables(request: timing.Request) -> output.Table:
+def tables(request: timing.Request) -> reports.Table:
     """What `make demo` runs, from nothing and then with its records in place."""
     with tempfile.TemporaryDirectory() as scratch:
         runs = [timing.python("-m", "experiments", "demo", "--results", scratch) for _ in range(2)]
     row = [timing.show(*run) for run in runs]
-    return output.Table("make demo, start to exit", ["First run", "Table 2 recorded"], [row])
+    return reports.Table("make demo, start to exit", ["First run", "Table 2 recorded"], [row])

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: shell.Arguments) -> None:
     """Split a prediction into its parts, and show the words behind the item."""
-    from r3_keras import files
+    from r3_keras.storage import files
 
     settings = shell.given(arguments, "user", "top") | flags.reading(arguments)
     result = r3_keras.explain(

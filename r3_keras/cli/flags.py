@@ -7,7 +7,7 @@ from r3_keras.cli import shell
 
 _ROLES = ("user", "item", "rating", "time", "text")
 _MODEL_SETTINGS = {
-    "rank": (int, "the number of factors (default: 16, or 8 for the paper's model)"),
+    "rank": (int, "the number of factors (default: 8)"),
     "scorer": (str, "dot, outer or mlp"),
     "vectors": (str, "the paper's word vectors: train (default), google-news or a word2vec file"),
     "l2": (float, "the L2, where Adam trains the vectors (default: tuned)"),
@@ -78,5 +78,4 @@ def add_model_settings(parser: argparse.ArgumentParser) -> None:
 
 def model_settings(arguments: shell.Arguments) -> dict[str, Any]:
     """The model's and the reader's settings that were given."""
-    select_device(arguments)
-    return shell.given(arguments, "preset", *_MODEL_SETTINGS) | reading(arguments)
+    return shell.given(arguments, "preset", "device", *_MODEL_SETTINGS) | reading(arguments)

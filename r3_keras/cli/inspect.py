@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: shell.Arguments) -> None:
     """Show how a review file is read."""
-    from r3_keras import output
+    from r3_keras.output import reports
 
     facts = r3_keras.inspect(arguments.files, **flags.reading(arguments))
     if arguments.json:
@@ -34,4 +34,4 @@ def run(arguments: shell.Arguments) -> None:
     for value, count in facts["histogram"].items():
         lines[f"rated {value}"] = f"{count:<11,}{'#' * round(30 * count / peak)}"
     for name, value in lines.items():
-        print(f"{name.replace('_', ' '):<27}{output.printable(value)}")
+        print(f"{name.replace('_', ' '):<27}{reports.printable(value)}")

@@ -15,19 +15,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: shell.Arguments) -> None:
     """Predict the rating of each user-item pair in a file, as CSV."""
-    from r3_keras import output, parallel
-    from r3_keras.reading import cells, options, reader
+    from r3_keras.data import columnar
+    from r3_keras.numerics import parallel
+    from r3_keras.output import csv_text
+    from r3_keras.reading import options, reader
 
-    tables = r3_keras.load(arguments.model).tables
+    tables = r3_keras.load(arguments.model).stars
 
     def lines(pair: tuple[Any, Any]) -> Any:
         users, items = (
-            tables.users.rows(cells.encoded(pair[0])),
-            tables.items.rows(cells.encoded(pair[1])),
+            tables.users.rows(columnar.id_keys(pair[0])),
+            tables.items.rows(columnar.id_keys(pair[1])),
         )
         predictions = tables.predict_rows(users, items)
-        return output.csv_lines([*map(output.csv_cells, pair), predictions, users >= 0, items >= 0])
+        return csv_text.lines([*map(csv_text.cells, pair), predictions, users >= 0, items >= 0])
 
     pairs = reader.stream_ids(arguments.files, options.Options(**flags.reading(arguments)))
     header = "user,item,prediction,known_user,known_item"
-    output.write_csv(sys.stdout.buffer, header, parallel.imap(lines, pairs))
+    csv_text.write(sys.stdout.buffer, header, parallel.imap(lines, pairs))

@@ -36,34 +36,36 @@ def run(arguments: shell.Arguments) -> None:
     import pyarrow as pa
     from absl import logging
 
-    from r3_keras import errors, output
+    from r3_keras import errors
+    from r3_keras.data import columnar
+    from r3_keras.output import csv_text
     from r3_keras.reading import cells, id_lists
 
     model = r3_keras.load(arguments.model)
     if arguments.all:
-        users = output.strings_of(model.tables.users)
+        users = columnar.id_strings(model.users)
     else:
         users = (
             id_lists.read(arguments.users, "user")
             if arguments.users
             else cells.strings(pa.array(arguments.user))
         )
-    rows = model.tables.users.rows(cells.encoded(users))
+    rows = model.users.rows(columnar.id_keys(users))
     filters = shell.given(arguments, "min_ratings", "include_rated")
     if arguments.candidates:
-        filters["candidates"] = cells.encoded(id_lists.read(arguments.candidates, "item"))
+        filters["candidates"] = columnar.id_keys(id_lists.read(arguments.candidates, "item"))
         if count := (~model.knows(items=filters["candidates"])[1]).sum():
             logging.warning("Left out %d candidate(s) that the model does not know.", count)
     if len(unknown := users.filter(rows < 0)):
         shown = ", ".join(map(errors.quote, unknown[:20])) + (", …" if len(unknown) > 20 else "")
         logging.warning("%d unknown user(s) get the best items overall: %s", len(unknown), shown)
-    users, items = output.csv_cells(users), output.csv_cells(output.strings_of(model.tables.items))
+    users, items = csv_text.cells(users), csv_text.cells(columnar.id_strings(model.items))
     header = ["user", "rank", "item", "prediction", "known_user"][: 4 + arguments.flag_unknown]
 
     def lines(block: Any) -> Any:
         who = block.positions
         columns = [users.take(who), block.ranks, items.take(block.item_rows), block.predictions]
-        return output.csv_lines([*columns, rows[who] >= 0][: len(header)])
+        return csv_text.lines([*columns, rows[who] >= 0][: len(header)])
 
     blocks = model.recommend_blocks(rows, arguments.k, **filters)
-    output.write_csv(sys.stdout.buffer, ",".join(header), map(lines, blocks))
+    csv_text.write(sys.stdout.buffer, ",".join(header), map(lines, blocks))

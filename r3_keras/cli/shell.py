@@ -7,6 +7,7 @@ import logging as standard_logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -46,6 +47,9 @@ def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[s
         add_arguments(own)
         own.add_argument("--quiet", action="store_true", help="log warnings only")
     atexit.register(gc.freeze)  # Spares a last scan of TensorFlow's objects, which takes a second.
+    if threading.current_thread() is threading.main_thread():
+        # Unwinding removes scratch files, which the signal's default action would leave.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         arguments = parser.parse_args(argv)
         _log_to_stderr(arguments.quiet)

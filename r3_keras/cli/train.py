@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: shell.Arguments) -> None:
     """Train a model on a review file."""
-    from r3_keras.serving import folder
+    from r3_keras.storage import folder
 
     folder.check_target(arguments.out)
     settings = flags.model_settings(arguments) | shell.given(
@@ -29,16 +29,16 @@ def run(arguments: shell.Arguments) -> None:
     )
     model = r3_keras.train(arguments.files, **settings)
 
-    from r3_keras.network import devices
+    if arguments.distribute:
+        from r3_keras.network import devices
 
-    if devices.is_chief(arguments.distribute):
-        model.save(arguments.out)
-        data, rmse = model.info["data"], model.info["validation"].get("rmse")
-        print(
-            f"Saved {arguments.out}: {data['rows']:,} ratings, {data['users']:,} users, "
-            f"{data['items']:,} items; "
-            + ("too few to validate on" if rmse is None else f"validation RMSE {rmse:.4f}")
-            + "".join(
-                f"; {model.info[key]}" for key in ("word_vectors", "device") if key in model.info
-            )
-        )
+        if not devices.is_chief(distribute=True):
+            return
+    model.save(arguments.out)
+    data, rmse = model.info["data"], model.facts.validation.rmse
+    print(
+        f"Saved {arguments.out}: {data['rows']:,} ratings, {data['users']:,} users, "
+        f"{data['items']:,} items; "
+        + ("too few to validate on" if rmse is None else f"validation RMSE {rmse:.4f}")
+        + "".join(f"; {model.info[key]}" for key in ("word_vectors", "device") if key in model.info)
+    )

@@ -14,11 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: shell.Arguments) -> None:
     """Fold new users, items and ratings into a model, without retraining."""
-    model = r3_keras.update(
-        r3_keras.load(arguments.model), arguments.files, **flags.reading(arguments)
-    )
-    model.save(arguments.out)
-    print(
-        f"Saved {arguments.out}: {len(model.tables.users):,} users, "
-        f"{len(model.tables.items):,} items"
-    )
+    reading = flags.reading(arguments)
+    model = r3_keras.update(arguments.model, arguments.files, out=arguments.out, **reading)
+    print(f"Saved {arguments.out}: {len(model.users):,} users, {len(model.items):,} items")

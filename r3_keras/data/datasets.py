@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 
-from r3_keras import arrays
-from r3_keras.arrays import Array
 from r3_keras.data import ids
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # It loads Arrow, which serving does without.
     from r3_keras.data import texts as texts_module
 
 SIDES = ("user", "item")
@@ -40,13 +40,13 @@ class Ratings:
 
     @property
     def user_ids(self) -> Array:
-        """Each row's user ID, as UTF-8 bytes."""
-        return self.users.encoded[self.user_rows]
+        """Each row's user ID, as its key in the index."""
+        return self.users.keys[self.user_rows]
 
     @property
     def item_ids(self) -> Array:
-        """Each row's item ID, as UTF-8 bytes."""
-        return self.items.encoded[self.item_rows]
+        """Each row's item ID, as its key in the index."""
+        return self.items.keys[self.item_rows]
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -57,6 +57,20 @@ class Ratings:
     def moments(self) -> tuple[float, float]:
         """The mean and spread by which ratings are standardised for a fit."""
         return float(self.ratings.mean()), float(self.ratings.std()) or 1.0
+
+    def influence(self) -> Array:
+        """[users] weights of at most 1, under which no one account outweighs many others."""
+        counts = self.counts("user")
+        limit = max(10 * np.median(counts[counts > 0]), len(self) / 200)
+        return np.minimum(limit / np.maximum(counts, 1), 1)
+
+    @functools.cached_property
+    def balanced_moments(self) -> tuple[float, float]:
+        """`moments`, with each user's rows weighed by their `influence`."""
+        weights = self.influence()[self.user_rows]
+        mean = float(np.average(self.ratings, weights=weights))
+        spread = float(np.average((self.ratings - mean) ** 2, weights=weights)) ** 0.5
+        return mean, spread if np.ptp(self.ratings) else 1.0
 
     def standardised(self, moments: tuple[float, float] | None = None) -> Array:
         """The ratings, less their mean, over their spread."""
@@ -98,11 +112,19 @@ class Ratings:
         users, items = self.counts("user") > 0, self.counts("item") > 0
         return dataclasses.replace(
             self,
-            users=ids.IdIndex(self.users.encoded[users]),
-            items=ids.IdIndex(self.items.encoded[items]),
+            users=self.users.take(users),
+            items=self.items.take(items),
             user_rows=(np.cumsum(users, dtype=np.int32) - 1)[self.user_rows],
             item_rows=(np.cumsum(items, dtype=np.int32) - 1)[self.item_rows],
         )
+
+    def narrowed(self, side: str, kept: Array) -> Self:
+        """The same rows, with one index cut down to its rising rows `kept`, which hold them all."""
+        index, rows = (
+            getattr(self, f"{side}s").take(kept),
+            np.searchsorted(kept, self.side(side)[0]),
+        )
+        return dataclasses.replace(self, **{f"{side}s": index, f"{side}_rows": rows})
 
     def reindex(self, users: ids.IdIndex, items: ids.IdIndex) -> Self:
         """The same rows, pointing into other indexes. An ID that those lack is `ids.UNKNOWN`."""
@@ -110,8 +132,8 @@ class Ratings:
             self,
             users=users,
             items=items,
-            user_rows=users.rows(self.users.encoded)[self.user_rows],
-            item_rows=items.rows(self.items.encoded)[self.item_rows],
+            user_rows=users.rows(self.users.keys)[self.user_rows],
+            item_rows=items.rows(self.items.keys)[self.item_rows],
         )
 
     def _content(self) -> list[Array]:
@@ -169,6 +191,46 @@ class TrainingData:
     def fingerprint(self) -> str:
         """A hash of both parts."""
         return self.train.fingerprint + self.validation.fingerprint
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """Rows to train on, of which those marked `held` judge each fit before the refit on all.
+
+    Attributes:
+        rows: Sorted by user and time, with no repeated pair.
+        held: The held-out rows.
+        scale: The lowest and highest valid rating.
+        seed: The seed.
+    """
+
+    rows: Reviews
+    held: Array
+    scale: tuple[float, float]
+    seed: int
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all four."""
+        held = hashlib.sha256(self.held.data).hexdigest()[:16]
+        return f"{self.rows.fingerprint} {held} {self.scale} {self.seed}"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Change:
+    """New rows for a trained model. All but `before` point into its indexes with any new IDs.
+
+    Attributes:
+        before: The model's rows, sorted by user and time.
+        after: The same with the news.
+        news: The rows that are new, or replace an older one.
+        written: Those of the news that are new pairs and have text.
+    """
+
+    before: Reviews
+    after: Reviews
+    news: Reviews
+    written: Reviews
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

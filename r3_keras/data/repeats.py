@@ -4,9 +4,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from r3_keras import arrays
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
 
 
 def order_by(*keys: Array) -> Array:

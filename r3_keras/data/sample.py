@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras import arrays
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
 
 # Words that tell of the rating, the item's quality and the user's leniency: (low, high).
 _CUES = (

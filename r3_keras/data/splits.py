@@ -4,10 +4,15 @@ import dataclasses
 import datetime
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from r3_keras import arrays, errors
-from r3_keras.arrays import Array
+from r3_keras import errors
 from r3_keras.data import datasets, repeats
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
+
+_ENOUGH_TO_VALIDATE = 2000
 
 
 def in_order(reviews: datasets.Reviews) -> datasets.Reviews:
@@ -36,16 +41,17 @@ def _tenth(keys: Array) -> Array:
 def validation_rows(reviews: datasets.Reviews) -> Array:
     """Marks each user's last review with all its copies, where the user has another.
 
-    Where that gives under a twentieth of the users, as when nearly all have one rating, a tenth
-    of the reviews is marked instead. Rows must be `in_order`.
+    Where users are few, each gives more, up to a fifth of their rows. Where under a twentieth of
+    the users have two reviews, a tenth of the reviews is marked instead. Rows must be `in_order`.
     """
-    keys = repeats.review_keys(reviews)
-    last = arrays.ends_of_runs(reviews.user_rows)
-    last_key = np.zeros(len(reviews.users), np.uint64)
-    last_key[reviews.user_rows[last]] = keys[last]
-    held = keys == last_key[reviews.user_rows]
+    keys, counts = repeats.review_keys(reviews), reviews.counts("user")
+    each = min(len(reviews) // 10, _ENOUGH_TO_VALIDATE) // max(int(np.count_nonzero(counts)), 1)
+    earlier = counts - np.maximum(np.minimum(counts // 5, each), 1)
+    last = keys[arrays.places_in_runs(counts) >= earlier[reviews.user_rows]]
+    held = pc.is_in(keys, pa.array(last)).to_numpy(zero_copy_only=False)  # Faster than `np.isin`.
     has_other = np.bincount(reviews.user_rows, ~held, len(reviews.users)) > 0
-    return held & has_other[reviews.user_rows] if has_other.mean() >= 0.05 else _tenth(keys)
+    enough = has_other.sum() >= 0.05 * np.count_nonzero(counts)
+    return held & has_other[reviews.user_rows] if enough else _tenth(keys)
 
 
 def hold_out(reviews: datasets.Reviews, held: Array) -> datasets.TrainingData:

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import pathlib
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
+import xxhash
 
-from r3_keras import arrays, parallel
-from r3_keras.arrays import Array
+from r3_keras.data import columnar
+from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics.arrays import Array
 
 _SCHEMA = pa.schema([("text", pa.string())])
 _BATCH_ROWS = 16_384
 
 
 def hashes_of(text: pa.Array) -> Array:
-    """A hash of each string, for finding copies; 0 where there is no text."""
-    with duckdb.cursor() as connection:
-        query = "CASE WHEN text <> '' THEN hash(text) | 1::UBIGINT ELSE 0::UBIGINT END AS hash"
-        return connection.from_arrow(pa.table({"text": text})).select(query).fetchnumpy()["hash"]
+    """Each string's XXH3, which no release can change, for finding copies; 0 for no text."""
+    data, offsets = columnar.bytes_of(text)
+    pieces = (data[start:end] for start, end in itertools.pairwise(offsets.tolist()))
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, pieces), np.uint64, len(text))
+    return (hashes | np.uint64(1)) * (np.diff(offsets) > 0)
 
 
 class Store:
@@ -71,11 +74,13 @@ class Texts:
         store: The strings.
         rows: Each review's row in the store.
         hashes: Each review's `hashes_of`.
+        derived: What has been computed from these texts alone, such as their tokens.
     """
 
     store: Store
     rows: Array
     hashes: Array
+    derived: dict[type, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, batches: Iterable[pa.Array]) -> Texts:

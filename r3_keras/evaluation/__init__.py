@@ -1,1 +1,1 @@
-"""Metrics, tuning and comparisons."""
+"""Metrics, intervals, early stopping and the choice among fits."""

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
+from r3_keras.numerics.arrays import Array
 
 
 def predictions(

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras import arrays, errors
-from r3_keras.arrays import Array
+from r3_keras import errors
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
 from r3_keras.serving import factors, top
 from r3_keras.serving import model as model_module
 
@@ -21,9 +22,9 @@ def evaluate(model: model_module.Model, rows: datasets.Ratings, k: int = 10) -> 
     The ranking figures are left out where the model has no rating history or does not fold.
     """
     errors.at_least(1, k=k)
-    known = rows.reindex(model.tables.users, model.tables.items)
+    known = rows.reindex(model.users, model.items)
     residuals = {
-        "model": metrics.residuals(model, rows, model.tables.scale),
+        "model": metrics.residuals(model, rows, model.stars.scale),
         "global_mean": model.info["data"]["mean_rating"] - rows.ratings,
     }
     result: dict[str, Any] = {
@@ -33,7 +34,7 @@ def evaluate(model: model_module.Model, rows: datasets.Ratings, k: int = 10) -> 
         "rmse": {name: metrics.rmse(values) for name, values in residuals.items()},
         "mae": {name: float(np.abs(values).mean()) for name, values in residuals.items()},
     }
-    if "history" in model.parts and isinstance(model.tables, factors.FactorModel):
+    if "history" in model.parts and isinstance(model.stars, factors.FactorModel):
         result |= {"k": k, **_ranking(model, rows, k)}
     return result
 
@@ -43,8 +44,8 @@ def _ranking(model: model_module.Model, rows: datasets.Ratings, k: int) -> dict[
     sample = np.argsort(rows.users.hashes())[:MAX_RANKED_USERS]
     rows = rows.take(np.isin(rows.user_rows, sample))
     rows = rows.take(np.unique(rows.pair_keys(), return_index=True)[1]).compact()
-    user_rows, size = model.tables.users.rows(rows.users.encoded), len(model.tables.items)
-    item_rows = model.tables.items.rows(rows.item_ids)
+    user_rows, size = model.users.rows(rows.users.keys), len(model.items)
+    item_rows = model.items.rows(rows.item_ids)
     relevant = (rows.user_rows.astype(np.int64) * size + item_rows)[item_rows >= 0]
     gains = 1 / np.log2(np.arange(min(k, max(size, len(rows)))) + 2)
     ideal = np.cumsum(gains)[np.minimum(rows.counts("user"), k) - 1]
@@ -65,7 +66,7 @@ def _ranking(model: model_module.Model, rows: datasets.Ratings, k: int) -> dict[
     found = []
     for part in arrays.slices(len(user_rows), 1024):
         users = np.tile(np.array([0, 1], np.float32), (len(user_rows[part]), 1))
-        who, items, _ = ranker.best(users, model.rated_by(user_rows[part]), k)
+        who, items, _ = ranker.best(users, model.history.rated_by(user_rows[part]), k)
         found.append((who + part.start, items))
     popular = scores(*map(np.concatenate, zip(*found, strict=True)))
     return {

@@ -1,28 +1,49 @@
-"""The Keras side. Importing it loads the back end without its start-up messages."""
+"""The Keras parts that models share. Take `keras` from here, where it loads without its chatter."""
 
+import contextlib
 import gc
 import os
+import re
 import sys
+import tempfile
+from collections.abc import Iterator
+
+from absl import logging
+
+_SKIPPED_GPU = re.compile(
+    r"(Cannot dlopen some GPU|Skipping registering GPU|Ignoring visible gpu).*"
+)
 
 
-def _import_quietly() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if "keras" in sys.modules:
-        return
-    # TensorFlow's libraries write to the descriptor before they read the setting above.
-    kept, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    collecting = gc.isenabled()
-    try:
-        gc.disable()  # The import makes a million lasting objects; scanning them is wasted time.
-        os.dup2(nowhere, 2)
-        import keras  # noqa: F401
-    finally:
-        if collecting:
-            gc.enable()
-        os.dup2(kept, 2)
-        os.close(kept)
-        os.close(nowhere)
+@contextlib.contextmanager
+def only_gpu_warnings() -> Iterator[None]:
+    """Of what TensorFlow's libraries write to standard error, passes on why they skip a GPU."""
+    kept = os.dup(2)
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept, 2)
+            os.close(kept)
+        log.seek(0)
+        for found in _SKIPPED_GPU.finditer(log.read()):
+            logging.warning("TensorFlow: %s", found[0])
 
 
-_import_quietly()
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+_was_collecting = gc.isenabled()
+gc.disable()  # The import makes a million lasting objects; scanning them is wasted time.
+try:
+    with only_gpu_warnings():
+        import keras
+        from keras import ops
+
+        if keras.backend.backend() == "tensorflow":
+            sys.modules["tensorflow"].config.list_physical_devices()
+finally:
+    if _was_collecting:
+        gc.enable()
+
+__all__ = ["keras", "ops"]

@@ -6,10 +6,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy as np
 
-from r3_keras import errors, machine
+from r3_keras import errors
+from r3_keras.network import keras
+from r3_keras.numerics import machine
 
 
 def on_tensorflow() -> bool:
@@ -21,7 +22,8 @@ def _gpus() -> list[str]:
     if not on_tensorflow():
         import jax
 
-        return [device.device_kind for device in jax.devices() if device.platform == "gpu"]
+        chosen = [jax.config.jax_default_device] if jax.config.jax_default_device else jax.devices()
+        return [device.device_kind for device in chosen if device.platform == "gpu"]
     import tensorflow as tf
 
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
@@ -42,7 +44,11 @@ def select(device: str) -> None:
             'No GPU is visible. Install the CUDA build with `pip install ".[gpu]"` and check '
             "`nvidia-smi`, or choose the device cpu."
         )
-    if device == "cpu" and on_tensorflow() and _gpus():
+    if device == "cpu" and not on_tensorflow():
+        import jax
+
+        jax.config.update("jax_default_device", jax.devices("cpu")[0])
+    elif device == "cpu" and _gpus():
         import tensorflow as tf
 
         tf.config.set_visible_devices([], "GPU")

@@ -1,21 +1,10 @@
-"""Regularisers that add a head, with a loss of its own, to a shared embedding."""
-
-from __future__ import annotations
+"""A second task on a shared embedding."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Protocol
 
-import keras
-import numpy as np
-
-from r3_keras import arrays, errors
-from r3_keras.arrays import Array, Arrays
-from r3_keras.data import datasets
-from r3_keras.network import attention, layers, packing, scorers
-from r3_keras.text import corpus, word_vectors
-
-Tensor = Any
+from r3_keras.network import keras
+from r3_keras.numerics.arrays import Array, Arrays
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,90 +28,3 @@ class Head:
     inputs: Callable[[Array], Arrays]
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
     stored: Callable[[], Arrays] = dict
-
-
-class HeadRegularizer(Protocol):
-    """A regulariser that adds a head."""
-
-    def head(self, towers: dict[str, keras.Model], train: datasets.Reviews) -> Head | None:
-        """Builds on `towers["user"]` or `towers["item"]` (row to vector); None to add nothing."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ReviewHead:
-    """The paper's regulariser: the item's vector, attending to a review, predicts its rating.
-
-    Attributes:
-        side: Whose vector is the query. The paper uses the item's.
-        vectors: "train", "google-news" or a word2vec file.
-        min_words: Shorter reviews are not drawn.
-        max_words: The paper's L, which it leaves unspecified. Longer reviews are cut.
-    """
-
-    side: str = "item"
-    vectors: str = "train"
-    min_words: int = 3
-    max_words: int = 200
-
-    def __post_init__(self) -> None:
-        errors.one_of(datasets.SIDES, side=self.side)
-        errors.at_least(1, min_words=self.min_words, max_words=self.max_words)
-        word_vectors.check_source(self.vectors)
-
-    def head(self, towers: dict[str, keras.Model], train: datasets.Reviews) -> Head | None:
-        """The right half of the paper's Figure 1; None if no review is long enough."""
-        text = corpus.of(train)
-        if text is None or not len(rows := np.flatnonzero(text.tokens.lengths >= self.min_words)):
-            return None
-        vectors = text.word_vectors(self.vectors)
-        model = review_model(towers[self.side], vectors.table)
-        pack, own = packing.Packer(text.tokens, self.max_words), train.side(self.side)[0]
-
-        def stored() -> Arrays:
-            if self.side != "item":
-                return {}
-            filters, score = model.get_layer("filters"), model.get_layer("score")
-            weights = {weight.name: scorers.value(weight) for weight in score.weights}
-            kept = {
-                "projected": scorers.value(filters(vectors.table)),
-                "items": scorers.value(towers["item"](np.arange(len(train.items)))),
-                "vocabulary": np.array("\n".join(text.tokens.vocabulary).encode()),
-                "max_words": np.array(self.max_words),
-            }
-            return arrays.prefixed("attention", kept | weights)
-
-        return Head(
-            name="review" if self.side == "item" else "user review",
-            model=model,
-            rows=rows,
-            targets=train.standardised(),
-            inputs=lambda drawn: {"id": own[drawn], **pack(drawn)},
-            notes={"word_vectors": vectors.name},
-            stored=stored,
-        )
-
-
-def review_model(tower: keras.Model, word_table: Array) -> keras.Model:
-    """From an ID and a packed review to the review's standardised rating."""
-    shapes = {"id": (), "words": (), "tokens": (packing.BLOCK,), "owner": ()}
-    inputs = {name: keras.Input(shape, dtype="int32", name=name) for name, shape in shapes.items()}
-    vector = tower(inputs["id"])  # [reviews, rank]
-    words = layers.frozen_table(word_table, "word_vectors")(inputs["words"])  # [words, 300]
-    projected = attention.Filters(vector.shape[-1], name="filters")(words)  # [words, 3 × rank]
-    score, _ = attention.ReviewScore(name="score")(
-        vector, projected, inputs["tokens"], inputs["owner"]
-    )
-    return keras.Model(inputs, score)
-
-
-def read_attention(stored: Arrays, item_row: int, tokens: Any) -> list[Array]:
-    """The attention that an item's vector gives each word of each of these reviews."""
-    rows, limit = np.arange(len(tokens.lengths)), int(stored["max_words"])
-    batch = packing.Packer(tokens, limit)(rows)
-    vector = np.tile(stored["items"][item_row], (len(rows), 1))
-    inputs = (vector, stored["projected"][batch["words"]], batch["tokens"], batch["owner"])
-    layer = attention.ReviewScore()
-    layer.build(vector.shape)
-    layer.set_weights([stored[weight.name] for weight in layer.weights])
-    weights = scorers.value(layer(*inputs)[1])[batch["tokens"] > 0]
-    return np.split(weights, np.cumsum(np.minimum(tokens.lengths, limit))[:-1])

@@ -1,15 +1,20 @@
-"""The layers around the scorer: offsets, the link, and the loss."""
+"""Layers and losses that several networks use."""
 
 from typing import Any
 
-import keras
 import numpy as np
-from keras import ops
 
-from r3_keras.arrays import Array
-from r3_keras.network import scorers
+from r3_keras.network import keras, ops
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
 
 Tensor = Any
+WINDOW = 3
+
+
+def value(variable: Tensor) -> Array:
+    """A variable or tensor as a NumPy array."""
+    return np.array(ops.convert_to_numpy(variable))
 
 
 class Penalty(keras.regularizers.Regularizer):
@@ -30,63 +35,51 @@ def frozen_table(values: Array, name: str) -> keras.layers.Embedding:
     return layer
 
 
-@keras.saving.register_keras_serializable("r3")
-class Offset(keras.layers.Layer):
-    """One side's offset: a weighted sum of [its own offset, its habits], at first the former."""
+class Filters(keras.layers.Layer):
+    """[words, width] vectors to [words, WINDOW × filters]: what each adds at each window place."""
 
-    anchored = True
-
-    def build(self, shape: tuple) -> None:
-        self.kernel = self.add_weight(shape[-1:], "zeros", name="kernel")
-        self.kernel.assign(np.eye(1, shape[-1], dtype=np.float32)[0])
-
-    def call(self, columns: Tensor) -> Tensor:
-        return ops.sum(columns * self.kernel, axis=1)
-
-
-@keras.saving.register_keras_serializable("r3")
-class Link(keras.layers.Layer):
-    """A rising, piecewise linear function of the standardised score, at first the identity.
-
-    Ratings bunch at the top of their scale, where a point of score is worth less than lower down.
-    """
-
-    anchored = True
-    KNOTS = np.array([-50, -1.2, -0.6, -0.25, 0, 0.25, 0.6, 1.2, 50], np.float32)
+    def __init__(self, filters: int, initializer: Any = "glorot_uniform", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._filters, self._initializer = filters, initializer
 
     def build(self, shape: tuple) -> None:
-        self.log_slopes = self.add_weight((len(self.KNOTS) - 1,), "zeros", name="log_slopes")
+        self.kernel = self.add_weight(
+            (WINDOW, shape[-1], self._filters), self._initializer, name="kernel"
+        )
 
-    def call(self, score: Tensor) -> Tensor:
-        low, high = self.KNOTS[:-1], self.KNOTS[1:]
-        covered = ops.minimum(ops.maximum(score[:, None], low), high) - np.clip(0, low, high)
-        return ops.sum(covered * ops.exp(2 * self.log_slopes), axis=1)
-
-    def points(self) -> Array:
-        """[2, knots]: the scores and the values between which the link is linear."""
-        return np.stack([self.KNOTS, scorers.value(self(self.KNOTS))])
+    def call(self, vectors: Tensor) -> Tensor:
+        stacked = ops.reshape(ops.transpose(self.kernel, (0, 2, 1)), (-1, vectors.shape[-1]))
+        # This way round, the gradient never transposes the large operand.
+        return ops.matmul(vectors, ops.transpose(stacked))
 
 
-class SquaredError(keras.layers.Layer):
-    """Eq. 3 and 4. `share` is 1 / batch size on real rows and 0 on those that fill a batch."""
-
-    def call(self, predicted: Tensor, target: Tensor, share: Tensor) -> Tensor:
-        return ops.sum(share * ops.square(predicted - target), keepdims=True)
+def lookup(table: Tensor, rows: Tensor) -> Tensor:
+    """The given rows of a table."""
+    return ops.take(table, rows, axis=0)
 
 
-class UncertaintyWeights(keras.layers.Layer):
-    """Eq. 5 less its L2: Σ error / σ² + log Π σ. A lone error is its own loss."""
-
-    def build(self, shape: tuple) -> None:
-        self.log_sigma = self.add_weight(shape, "zeros", trainable=shape[0] > 1, name="log_sigma")
-
-    def call(self, errors: Tensor) -> Tensor:
-        """[1, 1 + tasks]: the loss, then the raw errors."""
-        loss = ops.sum(errors * ops.exp(-2 * self.log_sigma) + self.log_sigma, keepdims=True)
-        return ops.concatenate([loss, errors])[None]
+def squared_error(predicted: Tensor, target: Tensor, share: Tensor) -> Tensor:
+    """[1]. `share` is 1 / batch size on real rows and 0 on those that fill a batch."""
+    return ops.sum(share * ops.square(predicted - target), keepdims=True)
 
 
-def objective(inputs: dict[str, Tensor], errors: list[Tensor]) -> keras.Model:
-    """A model from a batch to [1, 1 + tasks]: the loss before L2, then each task's raw error."""
-    joined = ops.concatenate(errors) if len(errors) > 1 else errors[0]
-    return keras.Model(inputs, UncertaintyWeights(name="tasks")(joined), name="objective")
+def objective(inputs: dict[str, Tensor], loss: Tensor, errors: Tensor) -> keras.Model:
+    """What the loop trains: from a batch to [1, 1 + tasks], the loss and then each task's error."""
+    return keras.Model(
+        inputs, ops.expand_dims(ops.concatenate([loss, errors]), 0), name="objective"
+    )
+
+
+def predict_ratings(
+    scoring: keras.Model,
+    vectors: tuple[Array, Array],
+    rows: tuple[Array, Array],
+    moments: tuple[float, float],
+    scale: tuple[float, float],
+) -> Array:
+    """Ratings from a model that maps a user's and an item's vector to a standardised score."""
+    scores = np.empty(len(rows[0]))
+    for part in arrays.slices(len(scores), 65_536):
+        pair = [table[own[part]] for table, own in zip(vectors, rows, strict=True)]
+        scores[part] = value(scoring(pair))
+    return np.clip(moments[0] + moments[1] * scores, *scale)

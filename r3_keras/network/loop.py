@@ -6,16 +6,19 @@ import contextlib
 import dataclasses
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
 import numpy as np
 from absl import logging
 
-from r3_keras import arrays, checkpoints, errors, parallel
-from r3_keras.arrays import Array, Arrays
-from r3_keras.network import devices, scorers
+from r3_keras import errors
+from r3_keras.data import datasets
+from r3_keras.evaluation import metrics, stopping
+from r3_keras.network import devices, keras, layers
+from r3_keras.numerics import parallel
+from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.storage import checkpoints
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Trainer:
         distribute: bool = False,
         xla: bool = True,
     ) -> None:
-        self.objective, self._xla = objective, xla
+        self.objective, self.weights, self._xla = objective, objective.trainable_weights, xla
         self._strategy = devices.strategy() if distribute else None
         with building(0, distribute=distribute):
             self.optimizer = keras.optimizers.Adam(learning_rate)
@@ -80,12 +83,22 @@ class Trainer:
         self._replicas, self._local = 1, [0]
         self._step = self._tensorflow_step() if devices.on_tensorflow() else self._keras_step()
 
+    def snapshot(self) -> Arrays:
+        """The weights and Adam's state."""
+        variables = [*self.weights, *self.optimizer.variables]
+        return {str(at): layers.value(variable) for at, variable in enumerate(variables)}
+
+    def restore(self, snapshot: Arrays) -> None:
+        """Undoes whatever happened since `snapshot`."""
+        for at, variable in enumerate([*self.weights, *self.optimizer.variables]):
+            variable.assign(snapshot[str(at)])
+
     def _keras_step(self) -> Callable[[list[Arrays]], Any]:
         def column(at: int) -> keras.metrics.Metric:
             return keras.metrics.MeanMetricWrapper(lambda _, out: out[:, at], name=f"error{at:02}")
 
-        metrics = [column(at) for at in range(1, self.objective.output.shape[1])]
-        self.objective.compile(self.optimizer, lambda _, out: out[:, 0], metrics=metrics)
+        columns = [column(at) for at in range(1, self.objective.output.shape[1])]
+        self.objective.compile(self.optimizer, lambda _, out: out[:, 0], metrics=columns)
 
         def step(batches: list[Arrays]) -> Array:
             self.objective.reset_metrics()
@@ -140,7 +153,7 @@ class Trainer:
         ) as error:
             raise errors.R3Error("A worker was lost; restart all of them to resume.") from error
 
-    def require_same_start(self, epoch: int) -> None:
+    def require_same_epoch(self, epoch: int) -> None:
         """Refuses to go on if the workers would resume from different epochs."""
         if self._strategy is not None:
             strategy = self._strategy
@@ -162,75 +175,59 @@ class Trainer:
         return np.mean([np.asarray(result) for result in results], axis=0)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Schedule:
-    """At most `epochs`, ending after `patience` epochs with no better validation RMSE."""
-
-    epochs: int
-    patience: int
-    seed: int
-
-
 def fit(
     trainer: Trainer,
     batches: Callable[[Share], Iterator[Arrays]],
-    validate: Callable[[], float] | None,
-    schedule: Schedule,
+    review: Callable[[Array], tuple[float | None, str]],
+    *,
+    epochs: int,
+    patience: int,
+    seed: int,
     checkpoint: checkpoints.Checkpoint,
-    tasks: Sequence[str] = ("rating",),
-) -> dict[str, Any]:
-    """Trains, then restores the weights of the best epoch (the last, with no validation).
+) -> stopping.Outcome:
+    """Trains, then restores the best epoch (the last, with no validation).
 
-    Returns:
-        The "best_epoch", its validation "rmse", and the number of "epochs" run.
+    Args:
+        trainer: Takes the steps.
+        batches: One epoch's.
+        review: From an epoch's mean raw errors to its validation loss, if any, and a log line.
+        epochs: The most epochs.
+        patience: Epochs with no lower loss before stopping.
+        seed: Draws the batches.
+        checkpoint: Where the state is kept between epochs.
     """
-    model = trainer.objective
-    variables = [*model.trainable_weights, *trainer.optimizer.variables]
 
-    def snapshot(chosen: Sequence[Any]) -> Arrays:
-        return {str(at): scorers.value(variable) for at, variable in enumerate(chosen)}
-
-    def restore(values: Arrays) -> None:
-        for at, value in values.items():
-            variables[int(at)].assign(value)
-
-    def state() -> Arrays:
-        now = arrays.prefixed("now", snapshot(variables))
-        return now | arrays.prefixed("best", best) | {"scores": np.array(scores)}
-
-    scores: list[float] = []
-    best: Arrays = {}
-    if saved := checkpoint.load():
-        scores, best = saved["scores"].tolist(), arrays.under("best", saved)
-        restore(arrays.under("now", saved))
-    trainer.require_same_start(len(scores))
-    while len(scores) < schedule.epochs:
-        if validate and scores and len(scores) - 1 - np.argmin(scores) >= schedule.patience:
-            break
-        raw = trainer.epoch(batches, schedule.seed, len(scores))
-        # The global mean's error is 1. Only the first epoch may stray far above that.
-        if not (np.isfinite(raw).all() and raw[0] < (10 if scores else 1000)):
+    def epoch(number: int) -> float | None:
+        trainer.require_same_epoch(number)
+        raw = trainer.epoch(batches, seed, number)
+        # Standardised ratings need no large weight or error, but for the first epoch's.
+        largest = max(np.abs(layers.value(w)).max(initial=0) for w in trainer.weights)
+        if not (np.isfinite(raw).all() and raw[0] < (30 if number else 1000) and largest < 100):
             raise errors.TrainingError(
-                f"Training diverged in epoch {len(scores) + 1}; lower the learning rate."
+                f"Training diverged in epoch {number + 1}; lower the learning rate."
             )
-        scores.append(validate() if validate else -len(scores))
-        if np.argmin(scores) == len(scores) - 1:
-            best = snapshot(model.trainable_weights)
-        weights = np.exp(-2 * scorers.value(model.get_layer("tasks").log_sigma))
-        parts = [
-            f"{t} error {e:.4f} (weight {w:.2f})"
-            for t, e, w in zip(tasks, raw, weights, strict=True)
-        ]
-        parts += [f"validation RMSE {scores[-1]:.4f}"] if validate else []
-        logging.info("epoch %d: %s", len(scores), ", ".join(parts))
-        checkpoint.save(len(scores), state)
-    restore(best)
-    if not np.isfinite(scores).all() or _has_wild_weights(model):
-        raise errors.TrainingError("Training diverged; lower the learning rate.")
-    rmse = float(min(scores)) if validate else None
-    return {"best_epoch": int(np.argmin(scores)) + 1, "rmse": rmse, "epochs": len(scores)}
+        loss, line = review(raw)
+        logging.info("epoch %d: %s", number + 1, line)
+        return loss
+
+    return stopping.until_no_gain(
+        trainer, epoch, epochs=epochs, patience=patience, checkpoint=checkpoint
+    )
 
 
-def _has_wild_weights(model: keras.Model) -> bool:
-    """Whether any trained weight is beyond all reason for standardised ratings."""
-    return not all(np.abs(scorers.value(w)).max(initial=0) < 100 for w in model.trainable_weights)
+def rating_review(
+    predictor: Callable[[], datasets.Predictor],
+    validation: datasets.Ratings | None,
+    scale: tuple[float, float],
+    describe: Callable[[Array], str] = lambda raw: f"rating error {raw[0]:.4f}",
+) -> Callable[[Array], tuple[float | None, str]]:
+    """A `review` for `fit` that goes by the RMSE of the network as it stands."""
+
+    def review(raw: Array) -> tuple[float | None, str]:
+        line = f"{describe(raw)}, as shares of the ratings' variance"
+        if not validation:
+            return None, line
+        rmse = metrics.rmse(metrics.residuals(predictor(), validation, scale))
+        return rmse, f"{line}; validation RMSE {rmse:.4f}"
+
+    return review

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from r3_keras import arrays
-from r3_keras.arrays import Array, Arrays
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.text import tokens as tokens_module
 
 BLOCK = tokens_module.SPARE

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras.arrays import Array
-from r3_keras.data import ids
+from r3_keras.data import columnar, ids
+from r3_keras.numerics.arrays import Array
 
 # What programs write for "no value". An ID or a text is never taken for one of these.
 NULLS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
@@ -42,21 +42,9 @@ def identifiers(cells: pa.Array) -> tuple[pa.Array, Array]:
         cells = pc.if_else(whole, digits, pa.array(values, from_pandas=True).cast(pa.string()))
     text = strings(cells)
     bad = rounded | (pc.binary_length(text).to_numpy() > ids.MAX_BYTES)
-    if b"\0" in _bytes_of(text)[0]:
+    if b"\0" in columnar.bytes_of(text)[0]:
         bad |= mask(pc.match_substring(text, "\0"))
     return text, bad
-
-
-def _bytes_of(text: pa.Array) -> tuple[bytes, Array]:
-    _, offset_buffer, data = text.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32)[text.offset : text.offset + len(text) + 1]
-    return (data[offsets[0] : offsets[-1]].to_pybytes() if data else b""), offsets - offsets[0]
-
-
-def encoded(text: pa.Array) -> Array:
-    """Arrow strings in the form that an `IdIndex` holds."""
-    data, offsets = _bytes_of(text)
-    return ids.pack(data, offsets[:-1], np.diff(offsets))
 
 
 def _number(cell: str) -> float:

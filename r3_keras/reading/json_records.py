@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras import arrays, errors, parallel
-from r3_keras.arrays import Array
+from r3_keras import errors
+from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics.arrays import Array
 from r3_keras.reading import columns, options, streams
 
 MAX_DEPTH = 100

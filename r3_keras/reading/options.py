@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from r3_keras import errors
-from r3_keras.arrays import Array
+from r3_keras.numerics.arrays import Array
 
 ROLES = ("user", "item", "rating", "time", "text")
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.arrays import Array
-from r3_keras.data import datasets, ids, texts
+from r3_keras.data import columnar, datasets, ids, texts
+from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells, options, sources, times
 
 _ID_RULE = (
@@ -123,7 +123,7 @@ def _index(parts: list[pa.Array]) -> tuple[ids.IdIndex, Array]:
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
     rows = np.concatenate([places[chunk.indices.to_numpy()] for chunk in chunks])
-    return ids.IdIndex(cells.encoded(distinct.take(order))), rows
+    return columnar.id_index(distinct.take(order)), rows
 
 
 def announce(reading: options.Reading) -> None:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r3_keras import arrays, errors
+from r3_keras import errors
 from r3_keras.data import ids
+from r3_keras.numerics import arrays
 from r3_keras.reading import columns, delimited, json_records, options, streams
 
 # A path, a list of paths, a pandas DataFrame or an Arrow table.

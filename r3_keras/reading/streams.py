@@ -3,8 +3,6 @@
 import codecs
 import contextlib
 import io
-import pathlib
-import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,6 +10,7 @@ import charset_normalizer
 from isal import igzip, isal_zlib
 
 from r3_keras.reading import options
+from r3_keras.storage import files
 
 MAX_LINE_BYTES = 4 << 20
 _BLOCK_BYTES = 16 << 20
@@ -75,8 +74,8 @@ def too_long(reading: options.Reading, where: str) -> Exception:
 @contextlib.contextmanager
 def on_disk(text: Iterable[bytes]) -> Iterator[str]:
     """Copies blocks to a scratch file that DuckDB can open."""
-    with tempfile.TemporaryDirectory(prefix="r3-") as scratch:
-        path = pathlib.Path(scratch, "table")
+    with files.scratch() as folder:
+        path = folder / "table"
         with path.open("wb") as file:
             file.writelines(text)
         yield str(path)

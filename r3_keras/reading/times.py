@@ -4,8 +4,8 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
+from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells as cells_module
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")

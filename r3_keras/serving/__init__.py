@@ -1,1 +1,1 @@
-"""Prediction, recommendation and the model folder, in NumPy alone."""
+"""Trained tables to answers, in NumPy alone."""

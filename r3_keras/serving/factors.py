@@ -5,19 +5,23 @@ from __future__ import annotations
 import abc
 import dataclasses
 import functools
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from r3_keras import arrays, errors
-from r3_keras.arrays import Array, Arrays
+from r3_keras import errors
 from r3_keras.data import datasets, ids
+from r3_keras.numerics import arrays
+from r3_keras.numerics import link as link_module
+from r3_keras.numerics.arrays import Array, Arrays
 
 _BATCH = 16_384
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Tables(abc.ABC):
-    """What every served model has: the IDs that it knows, and the scale that it predicts on."""
+class RatingPredictor(abc.ABC):
+    """What every model of the stars has: the IDs that it knows, and its scale."""
 
     users: ids.IdIndex
     items: ids.IdIndex
@@ -37,16 +41,24 @@ class Tables(abc.ABC):
         return self.predict_rows(user_rows, item_rows)
 
     def to_arrays(self) -> Arrays:
-        """The model as plain arrays."""
-        return {
-            "users": self.users.encoded,
-            "items": self.items.encoded,
-            "scale": np.array(self.scale),
-        }
+        """All but the IDs, as plain arrays."""
+        return {"scale": np.array(self.scale)}
+
+
+def in_rating_units(side: str, table: Array, centres: dict[str, Array], spread: float) -> Array:
+    """Rows of one side's standardised [offset, factors], as `FactorModel` holds them.
+
+    Each side's mean, in `centres`, moves into the other side's offsets. That changes no known
+    pair's score, and makes zeros stand for the average ID.
+    """
+    centred = (table - centres[side]).astype(np.float32)
+    centred[:, 0] += centred[:, 1:] @ centres[datasets.other(side)][1:]
+    centred[:, : None if side == "user" else 1] *= spread
+    return centred
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class FactorModel(Tables):
+class FactorModel(RatingPredictor):
     """Eq. 1, with an optional link. An unknown ID contributes zeros.
 
     Attributes:
@@ -76,24 +88,16 @@ class FactorModel(Tables):
         *,
         link: Array | None = None,
         scale: tuple[float, float] | None = None,
+        moments: tuple[float, float] | None = None,
     ) -> FactorModel:
-        """Converts [offset, factors] tables fitted to `train.standardised()` into rating units.
-
-        Each side's mean vector moves into the other side's offsets, which changes no known
-        pair's score and makes zeros stand for the average ID.
-        """
-        mean, spread = train.moments
+        """Converts [offset, factors] tables fitted to `train.standardised(moments)`."""
+        mean, spread = moments or train.moments
         u, v = users.mean(axis=0, dtype=np.float64), items.mean(axis=0, dtype=np.float64)
-        user_table, item_table = (users - u).astype(np.float32), (items - v).astype(np.float32)
-        user_table[:, 0] += user_table[:, 1:] @ v[1:]
-        item_table[:, 0] += item_table[:, 1:] @ u[1:]
-        user_table *= spread
-        item_table[:, 0] *= spread
         return cls(
             *(train.users, train.items, scale or train.scale),
             mean=float(mean + spread * (constant + u[0] + v[0] + u[1:] @ v[1:])),
-            user_table=user_table,
-            item_table=item_table,
+            user_table=in_rating_units("user", users, {"user": u, "item": v}, spread),
+            item_table=in_rating_units("item", items, {"user": u, "item": v}, spread),
             link=None if link is None else mean + spread * link.astype(np.float64),
         )
 
@@ -107,21 +111,24 @@ class FactorModel(Tables):
         return np.insert(users, 1, 1, axis=1), np.insert(items, 0, 1, axis=1)
 
     @functools.cached_property
-    def _ramps(self) -> tuple[float, Array, Array]:
-        """The link as a constant + Σ bend · max(product, knot): a third of `np.interp`'s time."""
+    def _bends(self) -> tuple[float, Array, Array]:
+        """The link as a constant, knots and bends: a third of `np.interp`'s time."""
         assert self.link is not None
         knots = self.link[0] - self.mean
         bends = np.diff(np.diff(self.link[1]) / np.diff(knots), prepend=0)
         start = self.link[1, 0] - bends @ knots[:-1]
         return float(start), knots[:-1, None].astype(np.float32), bends.astype(np.float32)
 
+    def linked(self, products: Any, ops: Any = np) -> tuple[Any, float]:
+        """Two terms that add up to the unclipped rating, from dot products of `vectors`."""
+        if self.link is None:
+            return products, self.mean
+        start, knots, bends = self._bends
+        return link_module.bent(products, knots, bends, ops), start
+
     def to_ratings(self, products: Array) -> Array:
         """Ratings, from dot products of `vectors`."""
-        start = self.mean
-        if self.link is not None:
-            start, knots, bends = self._ramps
-            products = np.einsum("k,kn->n", bends, np.maximum(products, knots))
-        scores = np.add(products, start, dtype=np.float64)
+        scores = np.add(*self.linked(products), dtype=np.float64)
         return np.minimum(np.maximum(scores, self.scale[0], out=scores), self.scale[1], out=scores)
 
     def predict_rows(self, user_rows: Array, item_rows: Array) -> Array:
@@ -135,18 +142,15 @@ class FactorModel(Tables):
         )
 
     def to_arrays(self) -> Arrays:
-        """The model as plain arrays."""
-        own = {
-            "mean": np.array(self.mean),
-            "user_table": self.user_table,
-            "item_table": self.item_table,
-        }
-        return super().to_arrays() | own | ({} if self.link is None else {"link": self.link})
+        """All but the IDs, as plain arrays."""
+        named = {"user_table": self.user_table, "item_table": self.item_table}
+        named |= {} if self.link is None else {"link": self.link}
+        return super().to_arrays() | {"mean": np.array(self.mean), **named}
 
     @classmethod
-    def from_arrays(cls, stored: Arrays) -> FactorModel:
+    def from_arrays(
+        cls, users: ids.IdIndex, items: ids.IdIndex, stored: Mapping[str, Array]
+    ) -> FactorModel:
         """Undoes `to_arrays`."""
-        low, high = stored["scale"].tolist()
-        users, items = ids.IdIndex(stored["users"]), ids.IdIndex(stored["items"])
-        tables = stored["user_table"], stored["item_table"]
-        return cls(users, items, (low, high), float(stored["mean"]), *tables, stored.get("link"))
+        tables = stored["user_table"], stored["item_table"], stored.get("link")
+        return cls(users, items, tuple(stored["scale"].tolist()), float(stored["mean"]), *tables)

@@ -9,10 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras import arrays, errors, files
-from r3_keras.arrays import Array, Arrays
+from r3_keras import errors
 from r3_keras.data import datasets, ids
-from r3_keras.serving import factors, folder, top
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.serving import factors, top
+from r3_keras.serving import facts as facts_module
+from r3_keras.serving import history as history_module
+from r3_keras.storage import fields, files, folder
 
 _USERS_AT_ONCE = 1024
 
@@ -32,58 +36,82 @@ class Model:
     """A trained model. It never changes, and is safe to share between threads.
 
     Attributes:
-        tables: What predicts.
-        info: Settings, data fingerprint and validation figures, as JSON values.
-        parts: Readers of the "history" and "text" parts, where the model has them.
+        users: The users that it knows.
+        items: The items that it knows.
+        stars: What predicts ratings.
+        facts: Its settings, data and validation figures.
+        parts: The "history" and "text" parts, where the model has them.
     """
 
-    tables: factors.Tables
-    info: dict[str, Any]
+    users: ids.IdIndex
+    items: ids.IdIndex
+    stars: factors.RatingPredictor
+    facts: facts_module.Facts
     parts: Mapping[str, folder.Part] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        rows: datasets.Reviews,
+        stars: factors.RatingPredictor,
+        facts: facts_module.Facts,
+        *,
+        state: Arrays,
+        text: Arrays,
+    ) -> Model:
+        """A model of these rows, with a solver's `state` and a `text` model. Both may be empty."""
+        facts = dataclasses.replace(
+            facts,
+            data=facts_module.Data.of(rows, stars.scale),
+            uses_text=bool(text),
+            served_by="NumPy" if isinstance(stars, factors.FactorModel) else "Keras",
+        )
+        parts = {"history": fields.flatten(history_module.History.of(rows)) | state, "text": text}
+        return cls(rows.users, rows.items, stars, facts, {n: p for n, p in parts.items() if p})
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """`facts` as JSON values."""
+        return self.facts.to_json()
+
+    def with_facts(self, **changes: Any) -> Model:
+        """The same model, with some of `facts` changed."""
+        return dataclasses.replace(self, facts=dataclasses.replace(self.facts, **changes))
 
     def predict(self, users: ids.Ids, items: ids.Ids) -> Array:
         """One rating on the scale for each pair. An unknown ID counts as an average one."""
-        return self.tables.predict(users, items)
+        return self.stars.predict(users, items)
 
     def knows(self, users: ids.Ids = (), items: ids.Ids = ()) -> tuple[Array, Array]:
         """Which of these users, and which of these items, the model was trained on."""
-        return self.tables.users.rows(users) >= 0, self.tables.items.rows(items) >= 0
+        return self.users.rows(users) >= 0, self.items.rows(items) >= 0
 
     def folded(self, purpose: str) -> factors.FactorModel:
         """The factor tables, which `purpose` needs."""
-        if not isinstance(self.tables, factors.FactorModel):
+        if not isinstance(self.stars, factors.FactorModel):
             raise errors.InputError(
                 f"{purpose} needs a scorer that folds into tables; train with dot or outer."
             )
-        return self.tables
+        return self.stars
 
-    def part(self, name: str, purpose: str) -> Arrays:
+    def part(self, name: str, purpose: str) -> folder.Part:
         """The "history" or "text" part, which `purpose` needs."""
         if name not in self.parts:
             raise errors.InputError(
                 f"{purpose} needs the model's {name}-*.npz, which this copy lacks; use the "
                 "whole model folder."
             )
-        return self.parts[name]()
+        return self.parts[name]
 
     @functools.cached_property
-    def _rated(self) -> tuple[Array, Array, Array, Array]:
-        """The rated item rows by user, each user's start and count there, and the items' counts."""
-        history = self.part("history", "Leaving out rated items, or counting ratings,")
-        counts = np.append(history["user_counts"], 0)  # An unknown user has rated nothing.
-        item_counts = np.bincount(history["item_rows"], minlength=len(self.tables.items))
-        return history["item_rows"], arrays.starts_of(counts), counts, item_counts
+    def history(self) -> history_module.History:
+        """Who rated what."""
+        return fields.restore(history_module.History, self.part("history", "This"))
 
-    @property
+    @functools.cached_property
     def item_counts(self) -> Array:
         """How many ratings each item has."""
-        return self._rated[3]
-
-    def rated_by(self, user_rows: Array) -> tuple[Array, Array]:
-        """(Position in `user_rows`, item row) of every rating by these users."""
-        rated, starts, counts, _ = self._rated
-        who = np.repeat(np.arange(len(user_rows)), counts[user_rows])
-        return who, rated[arrays.ranges(starts[user_rows], counts[user_rows])]
+        return np.bincount(self.history.item_rows, minlength=len(self.items))
 
     def recommend_blocks(
         self,
@@ -94,7 +122,7 @@ class Model:
         min_ratings: int = 0,
         include_rated: bool = False,
     ) -> Iterator[Recommendations]:
-        """Yields `recommend` for rows of `tables.users`, a block at a time, as arrays."""
+        """Yields `recommend` for rows of `users`, a block at a time, as arrays."""
         errors.at_least(1, k=k)
         errors.at_least(0, min_ratings=min_ratings)
         tables = self.folded("recommend")
@@ -111,7 +139,7 @@ class Model:
         block = max(1, min(_USERS_AT_ONCE, 2_000_000 // k))
         for part in arrays.slices(len(user_rows), block):
             rows = user_rows[part]
-            rated = (nothing, nothing) if include_rated else self.rated_by(rows)
+            rated = (nothing, nothing) if include_rated else self.history.rated_by(rows)
             who, item_rows, products = ranker.best(users[rows], rated, k)
             ranks = arrays.ranges(
                 np.ones(len(rows), np.int64), np.bincount(who, minlength=len(rows))
@@ -120,7 +148,7 @@ class Model:
 
     @functools.cached_property
     def _ranker(self) -> top.Ranker:
-        return top.Ranker(self.folded("recommend").vectors[1], np.arange(len(self.tables.items)))
+        return top.Ranker(self.folded("recommend").vectors[1], np.arange(len(self.items)))
 
     def recommend(
         self, users: ids.Ids, k: int = 10, **filters: Any
@@ -136,11 +164,11 @@ class Model:
             **filters: `candidates`, the only items allowed; `min_ratings`, the least number of
                 ratings of an item; `include_rated`, to allow what the user has rated.
         """
-        rows = self.tables.users.rows(users)
+        rows = self.users.rows(users)
         lists: list[list[tuple[str, float]]] = [[] for _ in rows]
         for block in self.recommend_blocks(rows, k, **filters):
             pairs = zip(
-                self.tables.items.strings(block.item_rows), block.predictions.tolist(), strict=True
+                self.items.strings(block.item_rows), block.predictions.tolist(), strict=True
             )
             for position, pair in zip(block.positions.tolist(), pairs, strict=True):
                 lists[position].append(pair)
@@ -148,36 +176,6 @@ class Model:
 
     def save(self, path: files.Path) -> None:
         """Writes the model folder. An earlier model there is replaced in one step."""
-        parts = {"serving": self.tables.to_arrays()} | {n: read() for n, read in self.parts.items()}
-        folder.save(path, {k: v for k, v in self.info.items() if k != "format_version"}, parts)
-
-
-def load(path: files.Path) -> Model:
-    """Opens a model folder. This needs only NumPy, unless the scorer could not fold."""
-    info, parts = folder.load(path)
-    stored = parts.pop("serving")()
-    try:
-        if "keras" in stored:
-            from r3_keras.network import predictor
-
-            return Model(predictor.NetworkPredictor.from_arrays(stored), info, parts)
-        return Model(factors.FactorModel.from_arrays(stored), info, parts)
-    except KeyError as error:
-        raise errors.InputError(f"{path} is damaged: it lacks {error}; copy it again.") from error
-
-
-def history_arrays(reviews: datasets.Reviews) -> Arrays:
-    """The ratings, which must be sorted by user and time, as the "history" part stores them."""
-    return {
-        "user_counts": reviews.counts("user"),
-        "item_rows": reviews.item_rows,
-        "ratings": reviews.ratings,
-        "times": reviews.times,
-    }
-
-
-def history_reviews(tables: factors.Tables, stored: Arrays) -> datasets.Reviews:
-    """Undoes `history_arrays`."""
-    user_rows = np.repeat(np.arange(len(tables.users), dtype=np.int32), stored["user_counts"])
-    columns = stored["item_rows"], stored["ratings"], stored["times"]
-    return datasets.Reviews(tables.users, tables.items, user_rows, *columns)
+        indexes = {"users": self.users.to_array(), "items": self.items.to_array()}
+        info = dataclasses.replace(self.facts, format_version=None).to_json()
+        folder.save(path, info, {"serving": indexes | self.stars.to_arrays(), **self.parts})

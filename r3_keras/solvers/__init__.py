@@ -1,1 +1,1 @@
-"""Exact solves of the factor model, and what feeds them."""
+"""Batched ridge solves, and the priors that feed them."""

@@ -10,9 +10,9 @@ which is a small ridge regression. All of a side's regressions are solved togeth
 import numpy as np
 from scipy import sparse
 
-from r3_keras import arrays, parallel
-from r3_keras.arrays import Array
 from r3_keras.data import datasets
+from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics.arrays import Array
 
 _CHUNK = 6000  # Regressions solved at once. A power of 2 would make transposes thrash the cache.
 

@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from r3_keras import arrays, linalg, parallel
-from r3_keras.arrays import Array
+from r3_keras.numerics import arrays, linalg, parallel
+from r3_keras.numerics.arrays import Array
 from r3_keras.text import tokens as tokens_module
 
 _SAMPLE_ROWS = 60_000
@@ -18,16 +17,14 @@ _LEAST_REVIEWS = 3
 
 def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
     """[reviews, words] counts of the tokens laid end to end in `ids`, for IDs below `words`."""
-    rows = np.repeat(np.arange(len(lengths), dtype=np.int64), lengths)
     kept = (ids > tokens_module.UNKNOWN) & (ids < words)
-    kind: Any = np.uint32 if len(lengths) <= 2**16 else np.uint64
-    cells = np.sort(rows[kept].astype(kind) << kind(16) | ids[kept])
-    ends = np.flatnonzero(arrays.ends_of_runs(cells))
-    cells, counts = cells[ends], np.diff(ends, prepend=-1).astype(np.float32)
-    bounds = np.searchsorted(cells >> kind(16), np.arange(len(lengths) + 1)).astype(np.int32)
-    return sparse.csr_array(
-        (counts, (cells & kind(0xFFFF)).astype(np.int32), bounds), (len(lengths), words)
-    )
+    bounds = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    cells = (kept.astype(np.float32), ids * kept, bounds)
+    # Two transposes sort each row in linear time, where `sum_duplicates` alone would compare.
+    counts = sparse.csr_array(cells, (len(lengths), words)).tocsc().tocsr()
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts
 
 
 def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> sparse.csr_array:
@@ -43,6 +40,7 @@ def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> spar
 class Encoder:
     """A review's vector is `tfidf` × `loadings` [words, width]. `usual` is the mean `tfidf`."""
 
+    vocabulary: str
     idf: Array
     loadings: Array
     usual: Array
@@ -56,8 +54,12 @@ class Encoder:
         reviews = np.bincount(word_counts(*tokens.gather(rows), words).indices, minlength=words)
         idf = (1 + np.log((1 + len(rows)) / (1 + reviews))) * (reviews >= _LEAST_REVIEWS)
         idf = idf.astype(np.float32)
+        # A word that too few reviews use has no weight, and could give away what one review said.
+        kept = "\n".join(
+            w if weight else "" for w, weight in zip(tokens.vocabulary, idf, strict=False)
+        )
         if not idf.any():
-            return cls(idf, np.zeros((words, 0), np.float32), idf)
+            return cls(kept, idf, np.zeros((words, 0), np.float32), idf)
         parts = [tfidf(tokens, rows[part], idf) for part in arrays.slices(len(rows), 8192)]
         mean = np.sum([part.sum(axis=0) for part in parts], axis=0) / np.float32(len(rows))
 
@@ -66,7 +68,7 @@ class Encoder:
             return sum(products) / np.float32(len(rows)) - np.outer(mean, mean @ basis)
 
         variances, components = linalg.top_components(covariance_times, words, width)
-        return cls(idf, components / np.sqrt(variances), mean)
+        return cls(kept, idf, components / np.sqrt(variances), mean)
 
     def batches(self, tokens: tokens_module.Tokens) -> Iterator[tuple[slice, Array]]:
         """Yields (rows, their vectors)."""

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras import arrays, parallel
-from r3_keras.arrays import Array
 from r3_keras.data import texts
+from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics.arrays import Array
 
 PADDING, UNKNOWN = 0, 1
 RESERVED = ("<padding>", "<unknown>")

@@ -8,8 +8,9 @@ import pathlib
 import numpy as np
 from absl import logging
 
-from r3_keras import download, errors, files, keys
-from r3_keras.arrays import Array
+from r3_keras import errors
+from r3_keras.numerics.arrays import Array
+from r3_keras.storage import cache_keys, download, files
 from r3_keras.text import tokens as tokens_module
 
 WIDTH = 300
@@ -106,7 +107,7 @@ def _check_google_news(path: pathlib.Path) -> None:
 
 def _google_news(vocabulary: list[str]) -> Array:
     folder = files.cache() / "vectors"
-    cut = folder / f"google-news-{keys.of(vocabulary)}.npy"
+    cut = folder / f"google-news-{cache_keys.for_values(vocabulary)}.npy"
     if not cut.exists():
         whole = folder / "word2vec-google-news-300.gz"
         url = os.environ.get("R3_GOOGLE_NEWS_URL", GOOGLE_NEWS_URL)

@@ -1,0 +1,24 @@
+"""Opens a model folder."""
+
+from r3_keras import errors
+from r3_keras.data import ids
+from r3_keras.serving import factors, facts, model
+from r3_keras.storage import files, folder
+
+
+def load(path: files.Path) -> model.Model:
+    """Opens a model folder. This needs only NumPy, unless the scorer could not fold."""
+    info, parts = folder.load(path)
+    stored = parts.pop("serving")
+    try:
+        users, items = (ids.IdIndex.from_array(stored[side]) for side in ("users", "items"))
+        stars: factors.RatingPredictor
+        if "keras" in stored:
+            from r3_keras.variants import predictor
+
+            stars = predictor.NetworkPredictor.from_arrays(users, items, stored)
+        else:
+            stars = factors.FactorModel.from_arrays(users, items, stored)
+        return model.Model(users, items, stars, facts.Facts.from_json(info), parts)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise errors.InputError(f"{path} is damaged ({error}); copy it again.") from error

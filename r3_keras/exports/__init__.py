@@ -1,0 +1,1 @@
+"""A model in other systems' formats."""

@@ -1,0 +1,99 @@
+"""A model for other systems: a SavedModel for TensorFlow Serving, or Parquet tables."""
+
+import json
+import pathlib
+from typing import Any
+
+import numpy as np
+
+from r3_keras import errors
+from r3_keras.serving import factors
+from r3_keras.serving import model as model_module
+from r3_keras.storage import files
+
+FORMATS = ("savedmodel", "tables")
+# Exactly what `str.strip` removes.
+_OUTER_SPACES = r"^[\pZ\t-\r\x1c-\x1f\x85]+|[\pZ\t-\r\x1c-\x1f\x85]+$"
+
+
+def export(model: model_module.Model, path: files.Path, *, format: str) -> None:
+    """Writes a new folder, whole or not at all. It holds no rating history and no text."""
+    errors.one_of(FORMATS, format=format)
+    files.require_vacant(pathlib.Path(path))
+    with files.atomic(path) as partial:
+        partial.mkdir()
+        if format == "tables":
+            _tables(model.folded("Exporting tables"), partial)
+        else:
+            _saved_model(model.stars, partial)
+
+
+def _tables(tables: factors.FactorModel, folder: pathlib.Path) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    from r3_keras.data import columnar
+
+    for name, vectors in zip(("users", "items"), tables.vectors, strict=True):
+        lists = pa.FixedSizeListArray.from_arrays(vectors[:-1].ravel(), vectors.shape[1])
+        table = pa.table({"id": columnar.id_strings(getattr(tables, name)), "vector": lists})
+        parquet.write_table(table, folder / f"{name}.parquet")
+    scoring = {
+        "formula": "clip(link(mean + user vector . item vector), scale)",
+        "mean": tables.mean,
+        "scale": tables.scale,
+        "link": None
+        if tables.link is None
+        else dict(zip(("scores", "ratings"), tables.link.tolist(), strict=True)),
+        "unknown_user": tables.vectors[0][-1].tolist(),
+        "unknown_item": tables.vectors[1][-1].tolist(),
+    }
+    (folder / "scoring.json").write_text(json.dumps(scoring, indent=2) + "\n")
+
+
+def _saved_model(tables: Any, folder: pathlib.Path) -> None:
+    from r3_keras import network  # noqa: F401  (Loads TensorFlow quietly.)
+
+    import tensorflow as tf  # isort: skip
+
+    module, folds = tf.Module(), isinstance(tables, factors.FactorModel)
+    vectors = tables.vectors if folds else (tables.user_vectors, tables.item_vectors)
+    module.vectors = [tf.Variable(table, trainable=False) for table in vectors]
+    module.indexes = [
+        tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(index.strings(), np.arange(len(index))),
+            default_value=len(index),  # The row after the last is the unknown ID's.
+        )
+        for index in (tables.users, tables.items)
+    ]
+    if not folds:
+        module.scoring = tables.scoring
+
+    def rating(user: Any, item: Any) -> Any:
+        if not folds:
+            return tables.moments[0] + tables.moments[1] * module.scoring([user, item])
+        bent, constant = tables.linked(tf.reduce_sum(user * item, axis=1), tf)
+        return bent + constant
+
+    @tf.function(
+        input_signature=[tf.TensorSpec([None], tf.string, name) for name in ("user", "item")],
+        autograph=False,
+    )
+    def serve(user: Any, item: Any) -> dict[str, Any]:
+        rows = [
+            index.lookup(tf.strings.regex_replace(ids, _OUTER_SPACES, ""))
+            for index, ids in zip(module.indexes, (user, item), strict=True)
+        ]
+        with tf.control_dependencies([tf.debugging.assert_equal(tf.size(user), tf.size(item))]):
+            predicted = rating(*map(tf.gather, module.vectors, rows))
+        return {
+            "prediction": tf.clip_by_value(predicted, *map(float, tables.scale)),
+            "known_user": rows[0] < len(tables.users),
+            "known_item": rows[1] < len(tables.items),
+        }
+
+    module.serve = serve
+    try:
+        tf.saved_model.save(module, str(folder), signatures=serve)
+    except tf.errors.OpError as error:  # Such as a full disk.
+        raise OSError(f"Could not write the SavedModel: {error.message}") from error

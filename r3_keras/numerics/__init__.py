@@ -1,0 +1,1 @@
+"""Array helpers, threads and the link."""

@@ -1,0 +1,77 @@
+"""Array types, and the operations on grouped rows that NumPy lacks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+Arrays = dict[str, Array]
+
+
+def slices(length: int, size: int) -> Iterator[slice]:
+    """Cuts `range(length)` into consecutive pieces of at most `size`."""
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def starts_of(lengths: Array) -> Array:
+    """Where each run begins, when runs of these lengths lie end to end."""
+    return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Joins `arange(start, start + length)` of every pair."""
+    shifts = np.repeat(starts - starts_of(lengths), lengths)
+    shifts += np.arange(len(shifts))
+    return shifts
+
+
+def places_in_runs(lengths: Array) -> Array:
+    """Counts from 0 within each run, when runs of these lengths lie end to end."""
+    return ranges(np.zeros(len(lengths), np.int64), lengths)
+
+
+def group_means(
+    rows: Array, values: Array, size: int, damping: float = 0.0, weights: Array | None = None
+) -> Array:
+    """Sum / (count + damping) of the values in each of `size` groups; 0 for an empty one."""
+    counts = np.bincount(rows, weights, size) + damping
+    sums = np.bincount(rows, values if weights is None else values * weights, size)
+    return sums / np.where(counts > 0, counts, 1)
+
+
+def grown(values: Array, size: int, fill: Any = 0) -> Array:
+    """A copy with rows of `fill` added, up to `size` rows."""
+    extra = np.full((size - len(values), *values.shape[1:]), fill, values.dtype)
+    return np.concatenate([values, extra])
+
+
+def ends_of_runs(values: Array) -> Array:
+    """Marks the last element of each run of equal values."""
+    return np.append(values[1:] != values[:-1], True)[: len(values)]
+
+
+def mix(values: Array) -> Array:
+    """Scrambles 64-bit integers (SplitMix64's finaliser), alike on every machine and release."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def join_bytes(padded: Array) -> Array:
+    """Byte strings with no NUL as one array of bytes, in which a NUL ends each."""
+    grid = padded.astype(f"S{padded.itemsize + 1}").view(np.uint8)
+    grid = grid.reshape(len(padded), padded.itemsize + 1)
+    return grid[np.arange(grid.shape[1]) <= np.strings.str_len(padded)[:, None]]
+
+
+def prefixed(prefix: str, named: Arrays) -> Arrays:
+    """Puts `prefix` before every name, so that several sets of arrays share one file."""
+    return {f"{prefix}.{name}": array for name, array in named.items()}
+
+
+def under(prefix: str, named: Arrays) -> Arrays:
+    """Undoes `prefixed`."""
+    start = prefix + "."
+    return {name.removeprefix(start): a for name, a in named.items() if name.startswith(start)}

@@ -1,0 +1,1 @@
+"""Tables for people and for programs. Users' text stays text in every format."""

@@ -1,0 +1,68 @@
+"""Small tables for a terminal, Markdown, LaTeX and CSV."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+import tabulate
+
+from r3_keras.output import csv_text
+
+_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}"}
+_LATEX |= {
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+_LATEX |= {"±": r"$\pm$", "×": r"$\times$", "µ": r"$\mu$", "[": "{[}", "]": "{]}", "*": "{*}"}
+
+
+def printable(text: str) -> str:
+    """Text for a terminal, with control characters as spaces."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in printable(text))
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """A titled table of strings, with notes below it."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+    def _laid_out(self, style: str, escape: Callable[[str], str]) -> str:
+        header, *rows = ([escape(cell) for cell in row] for row in (self.header, *self.rows))
+        return tabulate.tabulate(rows, header, style, disable_numparse=True)
+
+    def text(self) -> str:
+        """For a terminal."""
+        table = self._laid_out("simple", printable)
+        lines = [printable(self.title), "", table, "", *map(printable, self.notes)]
+        return "\n".join(lines).rstrip() + "\n"
+
+    def markdown(self) -> str:
+        """As GitHub-flavoured Markdown."""
+        parts = [f"**{_markdown(self.title)}**", self._laid_out("github", _markdown)]
+        return "\n\n".join([*parts, *map(_markdown, self.notes)]) + "\n"
+
+    def latex(self) -> str:
+        """As a LaTeX table that needs no package."""
+        caption = _latex(" ".join([self.title + ".", *self.notes]))
+        lines = [r"\begin{table}", rf"\caption{{{caption}}}", self._laid_out("latex_raw", _latex)]
+        return "\n".join([*lines, r"\end{table}", ""])
+
+    def csv(self) -> str:
+        """The cells alone."""
+        columns = [csv_text.cells(pa.array(c)) for c in zip(self.header, *self.rows, strict=True)]
+        return csv_text.lines(columns).to_pybytes().decode()

@@ -1,0 +1,1 @@
+"""R3+, which answers "how many stars?" by exact solves."""

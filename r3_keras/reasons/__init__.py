@@ -1,0 +1,1 @@
+"""Reasons for a prediction or a list."""

@@ -1,0 +1,1 @@
+"""Model folders, checkpoints, locks and downloads."""
