@@ -17,7 +17,8 @@ setuptools.setup(
     package_data={"r3_keras": ["py.typed"], "baselines.published": ["*.c", "*.py2"]},
     install_requires=[
         "absl-py>=2.1",
-        "charset-normalizer>=3.4",
+        "backports.zstd>=1.0",
+        "chardet>=7.8",
         "duckdb>=2.0.1",
         "filelock>=4.7",
         "gensim>=4.4",
@@ -27,8 +28,10 @@ setuptools.setup(
         "matplotlib>=3.9",
         "numpy>=2.2",
         "pandas>=2.2",
+        "py7zr>=1.1",
         "pyarrow>=26",
         "python-calamine>=0.4",
+        "python-dateutil>=2.9",
         "scipy>=1.14",
         "smart_open>=10.1",
         "sparse_dot_topn>=1.2",
@@ -37,6 +40,7 @@ setuptools.setup(
         "tensorflow-datasets>=4.9.9",
         "threadpoolctl>=3.5",
         "tqdm>=4.66",
+        "xopen>=2.1",
         "xxhash>=3.5",
     ],
     extras_require={

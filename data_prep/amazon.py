@@ -36,6 +36,10 @@ def _check_download(path: pathlib.Path) -> None:
             pass
 
 
+def _code() -> str:
+    return cache_keys.for_code(reader.__name__, splits.__name__, store.__name__)
+
+
 def prepare(file: catalogue.Download, protocol: splits.Protocol = PAPER_PROTOCOL) -> pathlib.Path:
     """Downloads and splits a category unless that is done, and returns the `store` folder."""
     versions = (
@@ -47,13 +51,14 @@ def prepare(file: catalogue.Download, protocol: splits.Protocol = PAPER_PROTOCOL
             return done[-1]
         download.fetch(file.url, file.path, check=_check_download)
         status = file.path.stat()
-        code = cache_keys.for_code(reader.__name__, splits.__name__, store.__name__)
-        folder = versions / cache_keys.for_values(status.st_size, status.st_mtime_ns, code)[:10]
+        folder = versions / cache_keys.for_values(status.st_size, status.st_mtime_ns, _code())[:10]
         if not folder.exists():
             logging.info("Preparing %s", file.path)
             with futures.ThreadPoolExecutor(1) as pool:
                 sha256 = pool.submit(files.digest, file.path)
-                reviews = reader.read(file.path)
+                reviews = reader.read(
+                    file.path, text_column="reviewText"
+                )  # The paper reads no summary.
                 if file.published_rows not in (None, len(reviews)):
                     logging.warning(
                         "Read %d rows, where the publisher lists %d.",
@@ -93,12 +98,14 @@ class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
         **kwargs: Any,
     ) -> None:
         category = getattr(config, "name", config)
-        self.columns = prepare(catalogue.Download(category, source, base_url), protocol)
-        # Named after the file and the protocol, so that TFDS never serves another's records.
-        own = tfds.core.BuilderConfig(
-            name=f"{self.columns.parent.name}-{self.columns.name}".replace("-", "_")
+        self._file, self._protocol = catalogue.Download(category, source, base_url), protocol
+        # Named after the protocol and the code, so that TFDS never serves another's records.
+        key = cache_keys.for_values(self._file, protocol, _code())[:10]
+        super().__init__(
+            config=tfds.core.BuilderConfig(name=f"{self._file.category}_{key}"), **kwargs
         )
-        super().__init__(config=own, **kwargs)
+        own = {"config": category, "source": source, "base_url": base_url, "protocol": protocol}
+        self._original_state = kwargs | own  # What TFDS pickles, and calls the constructor with.
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -124,7 +131,7 @@ class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
         super().download_and_prepare(download_config=config, **kwargs)
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        split = store.load(self.columns)
+        split = store.load(prepare(self._file, self._protocol))
         parts = {"train": split.data.train, "validation": split.data.validation, "test": split.test}
         return {name: self._generate_examples(rows) for name, rows in parts.items()}
 

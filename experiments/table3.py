@@ -79,9 +79,10 @@ def measure(
         settings = method.R3.paper(vectors=vectors, epochs=2)
         model, network = settings.train(train, data.validation, train.scale, 0)
         theirs = _deepconn(data, vectors, batches) if corpus.of(train) else [None, None]
+    tables = model.folded("Table 3")
     ours = [
         microseconds(devices.compiled(network.rating_head), batches),
-        microseconds(lambda batch: model.stars.predict_rows(*batch), batches),
+        microseconds(lambda batch: tables.predict_rows(*batch), batches),
     ]
     return [*theirs, *ours], model.info.get("word_vectors")
 

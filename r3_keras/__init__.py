@@ -18,6 +18,7 @@ _MODULES = {
     "network.heads": "Head",
     "paper.rating_head": "Scorer",
     "paper.review_head": "ReviewHead",
+    "ranking.method": "Lists",
     "ratings.sampler": "Solves",
     "reading.inspection": "inspect",
     "reading.reader": "read",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from r3_keras.network.heads import Head
     from r3_keras.paper.rating_head import Scorer
     from r3_keras.paper.review_head import ReviewHead
+    from r3_keras.ranking.method import Lists
     from r3_keras.ratings.sampler import Solves
     from r3_keras.reading.inspection import inspect
     from r3_keras.reading.reader import read
@@ -47,7 +49,7 @@ if TYPE_CHECKING:
     from r3_keras.variants.method import R3
 
 __all__ = [
-    "R3", "CoRatingPrior", "Head", "InputError", "Model", "R3Error", "ReviewHead",
+    "R3", "CoRatingPrior", "Head", "InputError", "Lists", "Model", "R3Error", "ReviewHead",
     "Sample", "Scorer", "Solves", "TextPrior", "TrainingError", "ablate", "evaluate", "explain",
     "export", "inspect", "load", "read", "train", "update",
 ]  # fmt: skip

@@ -1,8 +1,12 @@
 """Errors that the commands show as one line, and the checks on settings that raise them."""
 
+import dataclasses
 import math
 import numbers
 from collections.abc import Collection
+from typing import Any, TypeVar
+
+Settings = TypeVar("Settings")
 
 
 class R3Error(Exception):
@@ -44,3 +48,15 @@ def one_of(choices: Collection[object], **settings: object) -> None:
         if value not in choices:
             listed = ", ".join(str(choice) for choice in choices if choice is not None)
             raise InputError(f"{name} must be one of {listed}; got {quote(value)}.")
+
+
+def made(kind: type[Settings], name: str, settings: dict[str, Any]) -> Settings:
+    """A dataclass of settings. A name that it lacks is refused, with those that it has."""
+    known = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    for setting in settings:
+        if setting not in known:
+            raise InputError(
+                f"{name} does not use the setting {setting}; drop it. "
+                f"Its settings are {', '.join(known)}."
+            )
+    return kind(**settings)

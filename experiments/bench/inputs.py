@@ -14,11 +14,11 @@ from isal import igzip
 from pyarrow import parquet
 
 from experiments import paper
-from r3_keras.data import columnar, ids, sample
+from r3_keras.data import columnar, fields, ids, sample
 from r3_keras.numerics import link as link_module
 from r3_keras.output import csv_text
 from r3_keras.serving import factors, facts, history, model
-from r3_keras.storage import cache_keys, fields, files
+from r3_keras.storage import cache_keys, files
 
 # Lengths as in Amazon's reviews: mostly short, with a long tail.
 AMAZON_LIKE = sample.Sample(words=100_000, mean_length=65, length_spread=1.1, signal=0.05)
@@ -93,7 +93,7 @@ def random_model(category: str, *, offsets: bool = True, plus: bool = True) -> m
     )
 
 
-def pairs_file(tables: factors.RatingPredictor, rows: int) -> pathlib.Path:
+def pairs_file(tables: model.Model, rows: int) -> pathlib.Path:
     """A CSV file of random known pairs."""
 
     def write(path: pathlib.Path) -> None:

@@ -131,7 +131,7 @@ def commands(request: timing.Request) -> reports.Table:
                     "r3_keras",
                     "predict",
                     folder,
-                    inputs.pairs_file(model.stars, 1),
+                    inputs.pairs_file(model, 1),
                 ),
                 "r3 recommend, 1 user": ("-m", "r3_keras", "recommend", folder, "--user", users[0]),
             }
@@ -140,7 +140,7 @@ def commands(request: timing.Request) -> reports.Table:
                 for name, command in quick.items()
             }
             runs[f"r3 predict, {many:,} pairs"] = timing.r3(
-                "predict", folder, inputs.pairs_file(model.stars, many)
+                "predict", folder, inputs.pairs_file(model, many)
             )
             runs[f"r3 recommend, {len(users):,} users"] = timing.r3(
                 "recommend", folder, "--users", listed
@@ -162,7 +162,8 @@ def _implicit_seconds(model: model_module.Model, users: Array) -> float:
     peer.user_factors, peer.item_factors = (
         table[:-1] for table in model.folded("The benchmark").vectors
     )
-    who, items = model.history.rated_by(users)
+    who, places = model.history.rows_of(users)
+    items = model.history.item_rows[places]
     rated = sparse.csr_matrix(
         (np.ones(len(who), np.float32), (who, items)), (len(users), len(model.items))
     )

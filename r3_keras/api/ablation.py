@@ -1,6 +1,7 @@
-"""Do reviews help? The same model with real, shuffled and no text."""
+"""Do reviews and fields help? The same model with and without them."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.api import training
 from r3_keras.data import datasets, repeats, splits
-from r3_keras.evaluation import metrics
+from r3_keras.evaluation import list_metrics, metrics
 from r3_keras.numerics.arrays import Array
 from r3_keras.output import reports
 from r3_keras.reading import reader, sources
@@ -17,20 +18,23 @@ from r3_keras.storage import files
 
 _EDGES = (0, 1, 3, 6, 11, 31, 101)
 _LEAST_ROWS = 30
+_RIVALS = {"Reviews": ("none", "shuffled"), "Fields": ("no fields",)}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ablation:
-    """The test residuals of each kind of text, and what they say.
+    """The test results with "real", "shuffled" and "none" as text, and with "no fields".
 
     Attributes:
-        residuals: For "real", "shuffled" and "none", [seeds, test rows].
-        user_rows: Each test row's user.
-        counts: For each side, how many training ratings each test row's ID has.
+        residuals: For each of those, [seeds, rated test rows]; empty with no stars.
+        gains: For each, [seeds, test users] NDCG at 10; empty with no lists.
+        user_rows: Each rated test row's user.
+        counts: For each side, how many training rows each rated test row's ID has.
         device: What the models were trained on.
     """
 
     residuals: dict[str, Array]
+    gains: dict[str, Array]
     user_rows: Array
     counts: dict[str, Array]
     device: str
@@ -40,25 +44,53 @@ class Ablation:
         return float(np.mean([metrics.rmse(row) for row in self.residuals[text]]))
 
     def interval(self, against: str, rows: Array | slice = slice(None)) -> metrics.Interval:
-        """RMSE with real text less that with "shuffled" or "none"."""
+        """RMSE with everything real, less that of another fit."""
         real, other = (self.residuals[text][:, rows] for text in ("real", against))
         return metrics.paired_interval(real, other, self.user_rows[rows])
 
+    def list_interval(self, against: str) -> metrics.Interval:
+        """The same for NDCG."""
+        real, other = self.gains["real"], self.gains[against]
+        return metrics.paired_interval(real, other, np.arange(real.shape[1]), of="mean")
+
     @property
     def helps(self) -> bool:
-        """Whether real text beats both shuffled text and none, by intervals that exclude 0."""
-        return all(self.interval(against).high < 0 for against in ("shuffled", "none"))
+        """Whether real text beats shuffled and none on the stars, by intervals that exclude 0."""
+        rivals = _RIVALS["Reviews"]
+        return all(r in self.residuals and self.interval(r).high < 0 for r in rivals)
+
+    def _verdict(self, what: str, *, of_lists: bool) -> str:
+        rivals = _RIVALS[what]
+        intervals = list(map(self.list_interval if of_lists else self.interval, rivals))
+        gains = [(i.low, i.high) if of_lists else (-i.high, -i.low) for i in intervals]
+        base = self.gains[rivals[0]].mean() if of_lists else self.rmse(rivals[0])
+        change = f"by {abs(intervals[0].difference) / (base or 1):.2%}"
+        where = " the lists" * of_lists
+        better, worse = ("raise NDCG", "lower NDCG") if of_lists else ("lower RMSE", "raise RMSE")
+        if all(low > 0 for low, _ in gains):
+            shuffled = ", and shuffled reviews do not" * (len(rivals) > 1)
+            return f"{what} help{where}: they {better} {change}{shuffled}."
+        if gains[0][1] < 0:
+            remedy = "with --text none" if what == "Reviews" else "without --items"
+            return f"{what} hurt{where or ' here'}: they {worse} {change}. Train {remedy}."
+        return (
+            f"No clear gain{where and ' in' + where} from {what.lower()}: the difference is within "
+            "the noise of this test set."
+        )
 
     @property
     def verdict(self) -> str:
-        """The answer in one line."""
-        interval = self.interval("none")
-        change = f"{abs(interval.difference) / (self.rmse('none') or 1):.2%}"
-        if self.helps:
-            return f"Reviews help: they lower RMSE by {change}, and shuffled reviews do not."
-        if interval.low > 0:
-            return f"Reviews hurt here: they raise RMSE by {change}. Train with --text none."
-        return "No clear gain from reviews: the difference is within the noise of this test set."
+        """The answer: a line for the reviews and for the fields, on the stars and on the lists."""
+        return "\n".join(
+            self._verdict(what, of_lists=results is self.gains)
+            for what, rivals in _RIVALS.items()
+            for results in (self.residuals, self.gains)
+            if rivals[0] in results
+        )
+
+    @property
+    def _plainest(self) -> str:
+        return "none" if "none" in self.residuals | self.gains else "no fields"
 
     def breakdown(self, side: str) -> dict[str, Array]:
         """Test rows by how many ratings their user or item has, leaving out tiny groups."""
@@ -70,58 +102,112 @@ class Ablation:
         return groups
 
     def tables(self) -> list[reports.Table]:
-        """The RMSEs, then the breakdown."""
-        seeds, size = self.residuals["real"].shape
-        overall = [
-            [text, metrics.over_seeds(values), "" if text == "real" else str(self.interval(text))]
-            for text, values in self.residuals.items()
-        ]
-        parts = [
-            [side, name, f"{rows.sum():,}"]
-            + [f"{metrics.rmse(self.residuals[text][:, rows]):.4f}" for text in ("real", "none")]
-            + [str(self.interval("none", rows))]
-            for side in datasets.SIDES
-            for name, rows in self.breakdown(side).items()
-        ]
-        title = f"Test RMSE on {size:,} ratings, {seeds} seed(s), {self.device}"
-        header = ["Side", "Its ratings", "Test rows", "Real", "None", "Real less none [95%]"]
-        return [
-            reports.Table(title, ["Text", "RMSE", "Real less this [95%]"], overall),
-            reports.Table("By number of training ratings", header, parts),
-        ]
+        """The RMSEs and their breakdown, then the NDCGs."""
+
+        def overall(name: str, results: dict[str, Array], of: str, against: Any) -> reports.Table:
+            rows = [
+                [fit, metrics.over_seeds(values, of), "" if fit == "real" else str(against(fit))]
+                for fit, values in results.items()
+            ]
+            seeds, size = results["real"].shape
+            unit = "users" if of == "mean" else "ratings"
+            title = f"Test {name} on {size:,} {unit}, {seeds} seed(s), {self.device}"
+            return reports.Table(title, ["Text", name, "Real less this [95%]"], rows)
+
+        tables = []
+        if self.residuals:
+            pair = ("real", self._plainest)
+            parts = [
+                [side, name, f"{rows.sum():,}"]
+                + [f"{metrics.rmse(self.residuals[fit][:, rows]):.4f}" for fit in pair]
+                + [str(self.interval(pair[1], rows))]
+                for side in datasets.SIDES
+                for name, rows in self.breakdown(side).items()
+            ]
+            header = [
+                "Side",
+                "Its ratings",
+                "Test rows",
+                "Real",
+                pair[1].capitalize(),
+                "Difference [95%]",
+            ]
+            tables.append(overall("RMSE", self.residuals, "rmse", self.interval))
+            tables.append(reports.Table("By number of training ratings", header, parts))
+        if self.gains:
+            tables.append(overall("NDCG@10", self.gains, "mean", self.list_interval))
+        return tables
 
     def plot(self, path: files.Path) -> None:
-        """Draws the breakdown."""
+        """Draws the breakdown of the RMSE or, with no stars, the differences in NDCG."""
         from r3_keras.evaluation import plots
 
+        if not self.residuals:
+            rows = {fit: self.list_interval(fit) for fit in list(self.gains)[1:]}
+            label = "NDCG@10 with everything, less this (95% interval)"
+            return plots.intervals(path, {"The lists": rows}, label, lower_is_better=False)
         panels = {
-            f"By the {side}'s number of ratings": {"all": self.interval("none")}
-            | {name: self.interval("none", rows) for name, rows in self.breakdown(side).items()}
+            f"By the {side}'s number of ratings": {"all": self.interval(self._plainest)}
+            | {
+                name: self.interval(self._plainest, rows)
+                for name, rows in self.breakdown(side).items()
+            }
             for side in datasets.SIDES
         }
-        plots.intervals(path, panels, "RMSE with reviews less RMSE without (95% interval)")
+        what = "reviews" if self._plainest == "none" else "fields"
+        plots.intervals(path, panels, f"RMSE with {what} less RMSE without (95% interval)")
 
 
 def ablate(
     reviews: sources.Source,
     test: sources.Source | None = None,
     *,
+    items: sources.Source | None = None,
     preset: Any = "plus",
     seeds: int = 3,
     **settings: Any,
 ) -> Ablation:
-    """Tells whether reviews help, by training as `train` does with real, shuffled and no text.
+    """Tells whether reviews and fields help, by training as `train` does with and without them.
 
-    With no `test`, each user's last rating is held out.
+    With no `test`, each user's last row is held out.
     """
     errors.at_least(1, seeds=seeds)
     reading = training.take_reader_settings(settings)
     plan = training.Plan.of(preset, **settings)
-    test = None if test is None else reader.read_test(test, **reading)
-    reviews = reader.read(reviews, **reading)
-    if reviews.texts is None:
-        raise errors.InputError("No row has review text; name its column with --text-column.")
-    train = splits.for_training(reviews)
+    read = reader.read(reviews, **reading)
+    fields = training.read_catalogue(items, read, reading)
+    if read.texts is None and fields is None:
+        raise errors.InputError(
+            "No row has review text; name it with --text-column, or give --items."
+        )
+    train, held = _parts(
+        plan.rows_of(read), None if test is None else reader.read_test(test, **reading)
+    )
+    fits = {text: (text, fields) for text in (training.TEXTS if read.texts else ["real"])}
+    if fields is not None:  # The same items, so that only what is said of them differs.
+        fits["no fields"] = ("real", dataclasses.replace(fields, fields=()))
+    rated, asked = held.rated(), list_metrics.Questions.of(held)
+    residuals: dict[str, list[Array]] = {}
+    gains: dict[str, list[Array]] = {}
+    for (name, (text, own)), seed in itertools.product(fits.items(), range(seeds)):
+        logging.info("Training %s, seed %d.", "with text " * (name == text) + name, seed)
+        model = plan.fit(train, own, seed=seed, text=text)
+        if model.stars and len(rated):
+            residuals.setdefault(name, []).append(metrics.residuals(model, rated, train.scale))
+        if model.lists:
+            gains.setdefault(name, []).append(
+                asked.gains(asked.lists_of(model, 10), model.items, 10)
+            )
+    known = rated.reindex(train.users, train.items)
+    counts = {s: np.append(train.counts(s), 0)[known.side(s)[0]] for s in datasets.SIDES}
+    stacked = [{name: np.stack(runs) for name, runs in each.items()} for each in (residuals, gains)]
+    device = model.facts.lists.device if model.facts.lists else model.facts.device
+    return Ablation(stacked[0], stacked[1], rated.user_rows, counts, device)
+
+
+def _parts(
+    train: datasets.Reviews, test: datasets.Reviews | None
+) -> tuple[datasets.Reviews, datasets.Reviews]:
     if test is None:
         held = splits.validation_rows(train)
         test, train = train.take(held), train.take(~held)
@@ -129,17 +215,5 @@ def ablate(
         logging.warning("Left out %d training rows that are also in the test.", twins.sum())
         train = train.take(~twins)
     if not len(test) or not len(train):
-        raise errors.InputError("Too few ratings are left to train on some and test on others.")
-    train, residuals = train.compact(), {}
-    for text in training.TEXTS:
-        runs = []
-        for seed in range(seeds):
-            logging.info("Training with text %s, seed %d.", text, seed)
-            model = plan.fit(train, seed=seed, text=text)
-            runs.append(metrics.residuals(model, test, train.scale))
-        residuals[text] = np.stack(runs)
-    known = test.reindex(train.users, train.items)
-    counts = {
-        side: np.append(train.counts(side), 0)[known.side(side)[0]] for side in datasets.SIDES
-    }
-    return Ablation(residuals, test.user_rows, counts, model.facts.device)
+        raise errors.InputError("Too few rows are left to train on some and test on others.")
+    return train.compact(), test

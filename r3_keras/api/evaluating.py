@@ -11,7 +11,7 @@ from r3_keras.serving import model as model_module
 def evaluate(
     model: model_module.Model, reviews: sources.Source, *, k: int = 10, **reading: Any
 ) -> dict[str, Any]:
-    """RMSE and MAE beside the training mean's; hit rate and NDCG at `k` beside most-popular's."""
+    """The stars' figures beside the training mean's, and the lists' beside most-popular's."""
     return report.evaluate(model, reader.read(reviews, **reading), k)
 
 

@@ -12,12 +12,12 @@ def load(path: files.Path) -> model.Model:
     stored = parts.pop("serving")
     try:
         users, items = (ids.IdIndex.from_array(stored[side]) for side in ("users", "items"))
-        stars: factors.RatingPredictor
+        stars: factors.RatingPredictor | None = None
         if "keras" in stored:
             from r3_keras.variants import predictor
 
             stars = predictor.NetworkPredictor.from_arrays(users, items, stored)
-        else:
+        elif "scale" in stored:
             stars = factors.FactorModel.from_arrays(users, items, stored)
         return model.Model(users, items, stars, facts.Facts.from_json(info), parts)
     except (KeyError, TypeError, AttributeError) as error:

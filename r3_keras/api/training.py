@@ -9,15 +9,20 @@ import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets, repeats, splits
+from r3_keras.data import catalogue, datasets, repeats, splits
+from r3_keras.data import fields as stored_fields
 from r3_keras.evaluation import selection
+from r3_keras.paper import method as paper
 from r3_keras.ratings import method as ratings_method
-from r3_keras.reading import options, reader, sources
-from r3_keras.serving import model
+from r3_keras.reading import catalogues, options, reader, sources
+from r3_keras.serving import facts, model
+from r3_keras.storage import checkpoints
+from r3_keras.text import item_terms
 from r3_keras.variants import method
 
 TEXTS = ("real", "shuffled", "none")
 PRESETS = ("plus", "paper")
+TASKS = ("both", "ratings", "lists")
 L2_GRID = (30.0, 10.0, 100.0)
 
 
@@ -56,57 +61,157 @@ def _rating_settings(preset: Any, changes: dict[str, Any]) -> list[Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """What to train: the rating settings among which the held-out rows choose."""
+    """What to train.
+
+    Attributes:
+        ratings: The rating settings among which the held-out rows choose; none for lists alone.
+        lists: The list model's settings, or None for ratings alone.
+        is_ordered: Whether the rows' order is the sequence.
+    """
 
     ratings: list[Any]
+    lists: Any
+    is_ordered: bool
 
     @classmethod
-    def of(cls, preset: Any, *, device: str = "auto", **changes: Any) -> Plan:
-        """Checks a preset and changes to it, and applies `device`."""
+    def of(
+        cls,
+        preset: Any,
+        *,
+        task: str | None = None,
+        lists: Any = None,
+        ordered: bool = False,
+        device: str = "auto",
+        distribute: bool = False,
+        **changes: Any,
+    ) -> Plan:
+        """Checks the settings, refuses any that nothing would use, and applies `device`."""
+        errors.one_of((None, *TASKS), task=task)
         errors.one_of(("auto", "cpu", "gpu"), device=device)
-        plan = cls(_rating_settings(preset, changes))
-        if not isinstance(plan.ratings[0], ratings_method.Plus):
+        ratings = _rating_settings(preset, changes)
+        is_paper, is_solved = (
+            preset == "paper" or type(ratings[0]) is paper.Paper,
+            not hasattr(ratings[0], "l2"),
+        )
+        task = task or ("ratings" if is_paper else "both")
+        unused = {
+            f"The paper's model has no lists; drop the task {task}.": is_paper
+            and task != "ratings",
+            f"{next(iter(changes), 'The preset')} is for the ratings; drop it, or train both.": (
+                task == "lists" and (changes or preset != "plus")
+            ),
+            "The lists' settings have no effect on the task ratings.": task == "ratings" and lists,
+            "R3+ solves its ratings on one machine's CPU; drop the GPU and --distribute.": (
+                task == "ratings" and is_solved and (distribute or device == "gpu")
+            ),
+        }
+        for message, applies in unused.items():
+            if applies:
+                raise errors.InputError(message)
+        if device != "auto" and not (task == "ratings" and is_solved):
             from r3_keras.network import devices
 
             devices.select(device)
-        elif device == "gpu":
-            raise errors.InputError("R3+'s ratings are solved on the CPU; drop the device gpu.")
-        return plan
+        if task != "ratings":
+            from r3_keras.ranking import method as ranking
+
+            lists = lists or ranking.Lists()
+            lists = dataclasses.replace(lists, distribute=distribute or lists.distribute)
+        if distribute and not is_solved:
+            ratings = [dataclasses.replace(settings, distribute=True) for settings in ratings]
+        return cls([] if task == "lists" else ratings, lists, ordered)
+
+    def rows_of(self, reviews: datasets.Reviews) -> datasets.Reviews:
+        """The latest row of each pair, in order. A constant rating is no rating."""
+        rows = splits.for_training(splits.as_sequence(reviews) if self.is_ordered else reviews)
+        if merged := len(reviews) - len(rows):
+            logging.info("Merged %d repeated rows into the latest of their pair.", merged)
+        (low, high), unrated = rows.scale, int(np.isnan(rows.ratings).sum())
+        if self.ratings and not low < high:
+            found = f"Every rating is {low:g}" if low == high else "No row has a rating"
+            if self.lists is None:
+                raise errors.InputError(f"{found}, so there are none to predict; train the lists.")
+            logging.warning("%s, so only the lists are trained.", found)
+        elif self.ratings and unrated:
+            use = "count for the lists alone" if self.lists else "are left out"
+            logging.warning("%d of %d rows have no rating, and %s.", unrated, len(rows), use)
+        if low == high:
+            rows = dataclasses.replace(rows, ratings=np.full(len(rows), np.nan))
+        return rows if self.lists else rows.rated().compact()
 
     def fit(
         self,
-        reviews: datasets.Reviews,
+        rows: datasets.Reviews,
+        fields: catalogue.Catalogue | None = None,
         *,
         seed: int,
         text: str = "real",
         scale: tuple[float, float] | None = None,
     ) -> model.Model:
-        """Keeps each pair's latest rating, validates on each user's last, and refits on all."""
+        """Validates on the last of each user's `rows_of`, and refits on all."""
         errors.at_least(0, seed=seed)
-        rows = splits.for_training(reviews)
-        if merged := len(reviews) - len(rows):
-            logging.info("Merged %d repeated ratings into the latest of their pair.", merged)
-        rows = with_text(rows, text, seed)
-        job = datasets.Job(rows, splits.validation_rows(rows), scale or reviews.scale, seed)
-        return selection.choose_and_refit(self.ratings, job).with_facts(text=text)
+        rows, content, stored = with_text(rows, text, seed), None, {}
+        if fields is not None:
+            if self.lists is None and not isinstance(self.ratings[0], ratings_method.Plus):
+                raise errors.InputError("Only R3+ and the lists read a catalogue; drop --items.")
+            rows = dataclasses.replace(rows, items=rows.items.union(fields.items))
+            fields = fields.for_items(rows.items)
+            encoder = item_terms.Encoder.fit(fields)
+            content = encoder.encode(fields)
+            stored = fields.to_arrays() | stored_fields.flatten(encoder, "encoder.")
+        job = datasets.Job(rows, splits.validation_rows(rows), scale or rows.scale, seed, content)
+        models = []
+        with checkpoints.until_done():
+            if self.ratings and len(rated := rows.rated()):
+                own = (
+                    job
+                    if rated is rows
+                    else dataclasses.replace(job, rows=rated, held=splits.validation_rows(rated))
+                )
+                models.append(selection.choose_and_refit(self.ratings, own))
+            if self.lists:
+                models.append(selection.choose_and_refit([self.lists], job))
+        first, last = models[0], models[-1]
+        both = first.with_parts(**last.parts).with_parts(catalogue=stored)
+        data = facts.Data.of(rows, first.stars.scale if first.stars else None)
+        return both.with_facts(text=text, lists=last.facts.lists, data=data)
+
+
+def read_catalogue(
+    items: sources.Source | None, rows: datasets.Ratings, reading: dict[str, Any]
+) -> catalogue.Catalogue | None:
+    """The catalogue, if one is given. It must describe at least one of the rows' items."""
+    if items is None:
+        return None
+    fields = catalogues.read(items, options.Options(**reading))
+    joined = catalogues.require_join(fields, rows.items)
+    logging.info(
+        "The catalogue has %d items, and %d of the rows' %d.",
+        len(fields.items),
+        joined,
+        len(rows.items),
+    )
+    return fields
 
 
 def train(
     reviews: sources.Source,
     *,
+    items: sources.Source | None = None,
     preset: Any = "plus",
     text: str = "real",
     seed: int = 0,
     **settings: Any,
 ) -> model.Model:
-    """Trains a model. It validates on each user's last rating, then refits on every row.
+    """Trains a model of the stars and one of the lists, each judged on held-out rows.
 
     Args:
-        reviews: Columns user, item and rating, and optionally time and text.
-        preset: "plus", "paper", or settings of your own from `R3`.
+        reviews: Columns user and item, and optionally rating, time and text.
+        items: A catalogue: an item column, and any others.
+        preset: The ratings' model: "plus", "paper", or settings of your own from `R3`.
         text: "real", "shuffled" or "none".
         seed: The same seed gives the same model on a CPU.
-        **settings: Changes to the preset, `device`, and the reader's `Options`.
+        **settings: Changes to the preset, the keywords of `Plan.of`, and the reader's `Options`.
 
     Raises:
         InputError: The reviews or a setting cannot be used.
@@ -114,5 +219,9 @@ def train(
     """
     reading = take_reader_settings(settings)
     plan = Plan.of(preset, **settings)
-    scale = (float(given[0]), float(given[-1])) if (given := reading.get("scale")) else None
-    return plan.fit(reader.read(reviews, **reading), seed=seed, text=text, scale=scale)
+    read = reader.read(reviews, **reading)
+    low, high = reading.get("scale") or read.scale
+    fields = read_catalogue(items, read, reading)
+    return plan.fit(
+        plan.rows_of(read), fields, seed=seed, text=text, scale=(float(low), float(high))
+    )

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: shell.Arguments) -> None:
-    """Tell whether reviews help on your data."""
+    """Tell whether reviews and fields help on your data."""
     from r3_keras.evaluation import plots
 
     plots.check_path(arguments.plot)

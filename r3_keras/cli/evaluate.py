@@ -15,14 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: shell.Arguments) -> None:
-    """Score a model on held-out ratings."""
+    """Score a model on held-out rows."""
     model = r3_keras.load(arguments.model)
     result = r3_keras.evaluate(model, arguments.files, k=arguments.k, **flags.reading(arguments))
     if arguments.json:
         print(json.dumps(result, indent=2))
         return
     print(
-        f"{result['rows']:,} ratings; {result['unknown_users']:,} by an unknown user, "
+        f"{result['rows']:,} rows; {result['unknown_users']:,} by an unknown user, "
         f"{result['unknown_items']:,} of an unknown item"
     )
     labels = {
@@ -30,6 +30,8 @@ def run(arguments: shell.Arguments) -> None:
         "mae": "MAE",
         "hit_rate": f"Hit rate@{arguments.k}",
         "ndcg": f"NDCG@{arguments.k}",
+        "ndcg_liked": "NDCG, liked",
+        "coverage": "Coverage",
     }
     for key in (key for key in labels if key in result):
         (_, ours), (other, theirs) = result[key].items()

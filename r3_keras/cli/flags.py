@@ -31,8 +31,15 @@ def add_files(parser: argparse.ArgumentParser, name: str = "FILE") -> None:
 def add_reading(parser: argparse.ArgumentParser) -> None:
     """The reader's settings."""
     group = parser.add_argument_group("reading files")
-    for role in _ROLES:
+    for role in _ROLES[:-1]:
         group.add_argument(f"--{role}-column", metavar="NAME", help=f"the {role} column")
+    group.add_argument(
+        "--text-column", action="append", metavar="NAME…", help="text columns to join"
+    )
+    group.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1250")
+    group.add_argument(
+        "--unrated", type=float, metavar="VALUE", help='the rating that means "none"'
+    )
     group.add_argument("--columns", metavar="A,B,…", help="names for a file with no header")
     group.add_argument("--date-order", choices=("day-first", "month-first"), help="for 01/02/2024")
     group.add_argument(
@@ -44,7 +51,9 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 def reading(arguments: shell.Arguments) -> dict[str, Any]:
     """The reader's settings that were given."""
     names = [f"{role}_column" for role in _ROLES]
-    return shell.given(arguments, *names, "columns", "date_order", "scale", "skip_bad_rows")
+    return shell.given(
+        arguments, *names, "columns", "date_order", "scale", "encoding", "unrated", "skip_bad_rows"
+    )
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -73,9 +82,21 @@ def add_model_settings(parser: argparse.ArgumentParser) -> None:
     )
     for name, (kind, about) in _MODEL_SETTINGS.items():
         group.add_argument(f"--{name.replace('_', '-')}", type=kind, help=about)
+    group.add_argument("--task", choices=("both", "ratings", "lists"), help="default: both")
+    group.add_argument("--ordered", action="store_true", help="the rows' order is the sequence")
+    add_items(parser)
     add_device(parser)
+
+
+def add_items(parser: argparse.ArgumentParser) -> None:
+    """The catalogue."""
+    parser.add_argument(
+        "--items", metavar="FILE", help="a catalogue: an item column and any others"
+    )
 
 
 def model_settings(arguments: shell.Arguments) -> dict[str, Any]:
     """The model's and the reader's settings that were given."""
-    return shell.given(arguments, "preset", "device", *_MODEL_SETTINGS) | reading(arguments)
+    return shell.given(
+        arguments, "preset", "task", "ordered", "items", "device", *_MODEL_SETTINGS
+    ) | reading(arguments)

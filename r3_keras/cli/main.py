@@ -12,14 +12,27 @@ from r3_keras.cli import (
     predict,
     recommend,
     shell,
+    similar,
     train,
     update,
 )
 
-_MODULES = (inspect, train, evaluate, predict, recommend, update, explain, ablate, export, info)
+_MODULES = (
+    inspect,
+    train,
+    evaluate,
+    predict,
+    recommend,
+    similar,
+    update,
+    explain,
+    ablate,
+    export,
+    info,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs `r3`, and returns its exit status."""
     commands = {m.__name__.rpartition(".")[2]: (m.add_arguments, m.run) for m in _MODULES}
-    return shell.run("r3", "Predict ratings: train on reviews, serve from IDs.", commands, argv)
+    return shell.run("r3", "Stars and lists: train on reviews, serve from IDs.", commands, argv)

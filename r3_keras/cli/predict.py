@@ -20,7 +20,7 @@ def run(arguments: shell.Arguments) -> None:
     from r3_keras.output import csv_text
     from r3_keras.reading import options, reader
 
-    tables = r3_keras.load(arguments.model).stars
+    tables = r3_keras.load(arguments.model).rating_predictor("predict")
 
     def lines(pair: tuple[Any, Any]) -> Any:
         users, items = (

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -35,7 +36,18 @@ def _log_to_stderr(quiet: bool) -> None:
     handler.addFilter(lambda record: "site-packages/tensorflow" not in record.pathname)
     logger = logging.get_absl_logger()
     logger.handlers, logger.propagate = [handler], False
+    warnings.showwarning = lambda message, *_, **__: logger.warning("%s", message)
     logger.setLevel(standard_logging.WARNING if quiet else standard_logging.INFO)
+
+
+def _one_text_column_each(words: Sequence[str]) -> list[str]:
+    """Repeats --text-column before each further name. A path that follows it is not a name."""
+    spelled: list[str] = []
+    for word in words:
+        if spelled[-2:-1] == ["--text-column"] and word[:1] != "-" and not os.path.exists(word):  # noqa: PTH110
+            spelled.append("--text-column")
+        spelled.append(word)
+    return spelled
 
 
 def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[str] | None) -> int:
@@ -51,7 +63,7 @@ def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[s
         # Unwinding removes scratch files, which the signal's default action would leave.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        arguments = parser.parse_args(argv)
+        arguments = parser.parse_args(_one_text_column_each(sys.argv[1:] if argv is None else argv))
         _log_to_stderr(arguments.quiet)
         commands[arguments.command][1](arguments)
         sys.stdout.flush()

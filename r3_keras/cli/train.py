@@ -35,10 +35,13 @@ def run(arguments: shell.Arguments) -> None:
         if not devices.is_chief(distribute=True):
             return
     model.save(arguments.out)
-    data, rmse = model.info["data"], model.facts.validation.rmse
-    print(
-        f"Saved {arguments.out}: {data['rows']:,} ratings, {data['users']:,} users, "
-        f"{data['items']:,} items; "
-        + ("too few to validate on" if rmse is None else f"validation RMSE {rmse:.4f}")
-        + "".join(f"; {model.info[key]}" for key in ("word_vectors", "device") if key in model.info)
-    )
+    info, rmse, lists = model.info, model.facts.validation.rmse, model.facts.lists
+    facts = ["{rows:,} rows, {users:,} users, {items:,} items".format(**info["data"])]
+    if model.stars:
+        facts.append("too few to validate on" if rmse is None else f"validation RMSE {rmse:.4f}")
+        facts += [info[key] for key in ("word_vectors", "device") if key in info]
+    print(f"Saved {arguments.out}: {'; '.join(facts)}")
+    if lists:
+        quality = f"validation NDCG@10 {lists.validation_ndcg or 0:.4f}"
+        plain = "the most popular items, since the held-out rows show nothing better"
+        print(f"Lists: {quality if lists.is_personal else plain}; {lists.device}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import hashlib
 from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
@@ -13,7 +12,8 @@ from r3_keras.data import ids
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
-if TYPE_CHECKING:  # It loads Arrow, which serving does without.
+if TYPE_CHECKING:  # They load SciPy and Arrow, which serving does without.
+    from r3_keras.data import content as content_module
     from r3_keras.data import texts as texts_module
 
 SIDES = ("user", "item")
@@ -50,8 +50,8 @@ class Ratings:
 
     @property
     def scale(self) -> tuple[float, float]:
-        """The lowest and highest rating."""
-        return float(self.ratings.min()), float(self.ratings.max())
+        """The lowest and highest rating; NaN with none."""
+        return float(np.fmin.reduce(self.ratings)), float(np.fmax.reduce(self.ratings))
 
     @property
     def moments(self) -> tuple[float, float]:
@@ -142,24 +142,23 @@ class Ratings:
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of every value in every row."""
-        digest = hashlib.sha256()
-        for column in self._content():
-            digest.update(np.ascontiguousarray(column).data)
-        return digest.hexdigest()[:16]
+        return arrays.digest(*self._content())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reviews(Ratings):
-    """Ratings with a time in Unix seconds (NaN where there is none) and, optionally, text.
+    """Ratings with a time in Unix seconds and, optionally, text. NaN is no time or no rating.
 
     Attributes:
         original_keys: Where the text was shuffled or dropped, each row's `repeats.review_keys`
             from before, so that copies of a review are still known.
+        sequence: Where the file's order is the sequence, each row's place in it.
     """
 
     times: Array
     texts: texts_module.Texts | None = None
     original_keys: Array | None = None
+    sequence: Array | None = None
 
     @property
     def text_hashes(self) -> Array:
@@ -170,6 +169,11 @@ class Reviews(Ratings):
     def sort_times(self) -> Array:
         """Times for ordering, in which a row with no time comes before all others."""
         return np.where(np.isnan(self.times), -np.inf, self.times)
+
+    def rated(self) -> Reviews:
+        """The rows that have a rating, with the same indexes."""
+        is_rated = ~np.isnan(self.ratings)
+        return self if is_rated.all() else self.take(is_rated)
 
     def held_out(self, rows: Array) -> Ratings:
         """A selection with its text and times dropped."""
@@ -202,18 +206,20 @@ class Job:
         held: The held-out rows.
         scale: The lowest and highest valid rating.
         seed: The seed.
+        content: The items' fields, if there are any.
     """
 
     rows: Reviews
     held: Array
     scale: tuple[float, float]
     seed: int
+    content: content_module.Content | None = None
 
     @property
     def fingerprint(self) -> str:
-        """A hash of all four."""
-        held = hashlib.sha256(self.held.data).hexdigest()[:16]
-        return f"{self.rows.fingerprint} {held} {self.scale} {self.seed}"
+        """A hash of it all."""
+        parts = self.rows.fingerprint, arrays.digest(self.held), self.scale, self.seed
+        return str((*parts, self.rows.sequence is None, self.content and self.content.fingerprint))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -224,12 +230,14 @@ class Change:
         before: The model's rows, sorted by user and time.
         after: The same with the news.
         news: The rows that are new, or replace an older one.
+        is_added: Marks the rows of `after` that are new pairs.
         written: Those of the news that are new pairs and have text.
     """
 
     before: Reviews
     after: Reviews
     news: Reviews
+    is_added: Array
     written: Reviews
 
 

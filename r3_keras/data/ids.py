@@ -26,9 +26,11 @@ _MASKS = {
 
 
 def canonical(value: object) -> str:
-    """An ID as text: 42, 42.0 and " 42 " are all "42"."""
+    """An ID as text: 42, 42.0 and " 42 " are all "42". None is no ID, and NaN neither."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if value is None or str(value) == "<NA>" or (isinstance(value, float) and value != value):
+        return ""
     return (value.decode() if isinstance(value, bytes) else str(value)).strip()
 
 

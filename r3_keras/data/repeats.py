@@ -47,11 +47,15 @@ def _keep_one(keys: Array, *preferences: Array) -> Array:
 
 
 def latest_of_pairs(reviews: datasets.Reviews) -> Array:
-    """Marks the latest row of each user-item pair. With no times, that is the last in the file."""
+    """Marks the latest rating, or else row, of each pair. With no times, the last in the file."""
     timed = ~np.isnan(reviews.times)
     # At one time, the content decides, so that the order of the rows does not.
     content = arrays.mix(reviews.text_hashes + reviews.ratings.view(np.uint64)) * timed
-    return _keep_one(reviews.pair_keys(), reviews.sort_times, content)
+    if reviews.sequence is not None:
+        content = reviews.sequence
+    # A purchase or a click never takes the place of a rating.
+    is_rated = ~np.isnan(reviews.ratings)
+    return _keep_one(reviews.pair_keys(), is_rated, reviews.sort_times, content)
 
 
 def one_of_copies(reviews: datasets.Reviews) -> Array:

@@ -15,10 +15,29 @@ from r3_keras.numerics.arrays import Array
 _ENOUGH_TO_VALIDATE = 2000
 
 
+def order_of(reviews: datasets.Reviews) -> Array:
+    """Sorts by user, then time. Ties fall by any `sequence`, or else by a hash of the IDs."""
+    ties = reviews.pair_hashes() if reviews.sequence is None else reviews.sequence
+    keys = (reviews.user_rows, reviews.sort_times, ties)
+    return repeats.order_by(*keys, np.nan_to_num(reviews.ratings), reviews.text_hashes)
+
+
+def as_sequence(reviews: datasets.Reviews) -> datasets.Reviews:
+    """Takes the rows' order as each user's sequence, which their times must not contradict."""
+    order = np.argsort(reviews.user_rows, kind="stable")
+    backwards = (np.diff(reviews.times[order]) < 0) & (np.diff(reviews.user_rows[order]) == 0)
+    if backwards.any():
+        user = reviews.users.strings(reviews.user_rows[order[1:][backwards][:1]])[0]
+        raise errors.InputError(
+            f"The times of the user {errors.quote(user)} run backwards, against --ordered; drop "
+            "that, or the times (--time-column none)."
+        )
+    return dataclasses.replace(reviews, sequence=np.arange(len(reviews)))
+
+
 def in_order(reviews: datasets.Reviews) -> datasets.Reviews:
-    """Sorts by user, then time. Ties, and rows with no time, fall by a hash of their IDs."""
-    keys = (reviews.user_rows, reviews.sort_times, reviews.pair_hashes())
-    return reviews.take(repeats.order_by(*keys, reviews.ratings, reviews.text_hashes))
+    """The rows by `order_of`."""
+    return reviews.take(order_of(reviews))
 
 
 def for_training(reviews: datasets.Reviews) -> datasets.Reviews:
@@ -104,6 +123,9 @@ class Protocol:
     ) -> "tuple[datasets.Split, Account]":
         """Filters and splits. The test is `test` if given, or else each user's last rating."""
         account = Account(rows_read=len(reviews))
+        if np.isnan(reviews.ratings).any():
+            reviews = account.keep(reviews, ~np.isnan(reviews.ratings), "no rating")
+        test = test if test is None else test.rated()
         if self.since:
             recent = reviews.times >= self._first_second()
             reviews = account.keep(reviews, recent, f"before {self.since} or with no time")

@@ -8,6 +8,14 @@ from r3_keras import errors
 from r3_keras.data import datasets
 from r3_keras.numerics.arrays import Array
 
+# What is taken of each row's value, and then of the mean. The first three are of residuals.
+FIGURES: dict[str, tuple[np.ufunc, np.ufunc]] = {
+    "rmse": (np.square, np.sqrt),
+    "mse": (np.square, np.positive),
+    "mae": (np.abs, np.positive),
+    "mean": (np.positive, np.positive),
+}
+
 
 def predictions(
     predictor: datasets.Predictor, rows: datasets.Ratings, scale: tuple[float, float]
@@ -28,7 +36,7 @@ def residuals(
 
 def rmse(values: Array) -> float:
     """The root of the mean square."""
-    return float(np.sqrt(np.mean(np.square(values))))
+    return figure(values)
 
 
 def validation_rmse(predictor: datasets.Predictor, data: datasets.TrainingData) -> float:
@@ -36,9 +44,15 @@ def validation_rmse(predictor: datasets.Predictor, data: datasets.TrainingData) 
     return rmse(residuals(predictor, data.validation, data.train.scale))
 
 
-def over_seeds(values: Array) -> str:
-    """The mean RMSE of [seeds, rows] residuals and, with several seeds, its standard deviation."""
-    scores = [rmse(row) for row in values]
+def figure(values: Array, of: str = "rmse") -> float:
+    """One of `FIGURES`."""
+    each, overall = FIGURES[of]
+    return float(overall(np.mean(each(values))))
+
+
+def over_seeds(values: Array, of: str = "rmse") -> str:
+    """The mean figure of [seeds, rows] values and, with several seeds, its standard deviation."""
+    scores = [figure(row, of) for row in values]
     return f"{np.mean(scores):.4f}" + (
         f" ± {np.std(scores, ddof=1):.4f}" if len(scores) > 1 else ""
     )
@@ -46,7 +60,7 @@ def over_seeds(values: Array) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Interval:
-    """A difference in RMSE and its 95% interval. Below 0, the first method is the better."""
+    """One method's figure less another's, and its 95% interval."""
 
     difference: float
     low: float
@@ -56,21 +70,25 @@ class Interval:
         return f"{self.difference:+.4f} [{self.low:+.4f}, {self.high:+.4f}]"
 
 
-def paired_interval(first: Array, second: Array, user_rows: Array, draws: int = 1000) -> Interval:
-    """A bootstrap over users of the difference between two methods' RMSE.
+def paired_interval(
+    first: Array, second: Array, user_rows: Array, *, of: str = "rmse", draws: int = 1000
+) -> Interval:
+    """A bootstrap over users of the difference between two methods' figures.
 
     Args:
-        first: [seeds, rows] residuals of one method. Squares are averaged over the seeds.
+        first: [seeds, rows] values of one method, which are pooled over the seeds.
         second: The same for the other method, on the same rows.
         user_rows: Each row's user. A user's rows are drawn together.
+        of: The name of a figure in `FIGURES`.
         draws: The number of resamples.
     """
     _, users = np.unique(user_rows, return_inverse=True)
-    squares = [np.square(values, dtype=np.float64).mean(axis=0) for values in (first, second)]
-    sums = np.stack([*(np.bincount(users, values) for values in squares), np.bincount(users)])
+    each, overall = FIGURES[of]
+    means = [each(values.astype(np.float64)).mean(axis=0) for values in (first, second)]
+    sums = np.stack([*(np.bincount(users, values) for values in means), np.bincount(users)])
 
     def difference(totals: Array) -> float:
-        return float(np.sqrt(totals[0] / totals[2]) - np.sqrt(totals[1] / totals[2]))
+        return float(overall(totals[0] / totals[2]) - overall(totals[1] / totals[2]))
 
     rng, count = np.random.default_rng(0), sums.shape[1]
     resampled = [

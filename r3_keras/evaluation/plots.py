@@ -1,4 +1,4 @@
-"""The one kind of plot that the project draws: differences in RMSE, with their intervals."""
+"""The one kind of plot that the project draws: differences, with their intervals."""
 
 import pathlib
 from collections.abc import Mapping
@@ -14,22 +14,26 @@ from r3_keras.storage import files
 def check_path(path: files.Path) -> None:
     """Refuses a name whose ending is no supported picture format."""
     errors.one_of((".png", ".svg", ".pdf"), **{"the plot's file ending": pathlib.Path(path).suffix})
+    files.require_writable(path)
 
 
 @matplotlib.rc_context({"text.parse_math": False, "font.size": 10})
 def intervals(
-    path: files.Path, panels: Mapping[str, Mapping[str, metrics.Interval]], label: str
+    path: files.Path,
+    panels: Mapping[str, Mapping[str, metrics.Interval]],
+    label: str,
+    *,
+    lower_is_better: bool = True,
 ) -> None:
     """Draws a panel for each title, with a row for each labelled interval."""
+    below, above = ("#1b7837", "#b2182b")[:: 1 if lower_is_better else -1]
     height = 1.2 + 0.33 * max(map(len, panels.values()))
     canvas = figure.Figure(figsize=(max(5.0 * len(panels), 7), height), layout="constrained")
     for axes, (title, rows) in zip(
         canvas.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
         for place, interval in enumerate(rows.values()):
-            colour = (
-                "#1b7837" if interval.high < 0 else "#b2182b" if interval.low > 0 else "#666666"
-            )
+            colour = below if interval.high < 0 else above if interval.low > 0 else "#666666"
             axes.plot([interval.low, interval.high], [place, place], color=colour, linewidth=2)
             axes.plot(interval.difference, place, "o", color=colour)
         axes.axvline(0, color="black", linewidth=0.8)

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.serving import factors
+from r3_keras.data import ids
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
+from r3_keras.serving import factors, recommending
 from r3_keras.serving import model as model_module
 from r3_keras.storage import files
 
@@ -23,21 +26,42 @@ def export(model: model_module.Model, path: files.Path, *, format: str) -> None:
     with files.atomic(path) as partial:
         partial.mkdir()
         if format == "tables":
-            _tables(model.folded("Exporting tables"), partial)
+            _tables(model, partial)
         else:
-            _saved_model(model.stars, partial)
+            _saved_model(model.rating_predictor("A SavedModel"), partial)
 
 
-def _tables(tables: factors.FactorModel, folder: pathlib.Path) -> None:
+def _write_vectors(path: pathlib.Path, index: ids.IdIndex, **tables: Array) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
     from r3_keras.data import columnar
 
-    for name, vectors in zip(("users", "items"), tables.vectors, strict=True):
-        lists = pa.FixedSizeListArray.from_arrays(vectors[:-1].ravel(), vectors.shape[1])
-        table = pa.table({"id": columnar.id_strings(getattr(tables, name)), "vector": lists})
-        parquet.write_table(table, folder / f"{name}.parquet")
+    columns = {
+        n: pa.FixedSizeListArray.from_arrays(t.ravel(), t.shape[1]) for n, t in tables.items()
+    }
+    parquet.write_table(pa.table({"id": columnar.id_strings(index), **columns}), path)
+
+
+def _tables(model: model_module.Model, folder: pathlib.Path) -> None:
+    users, items = {}, {}
+    if model.stars:
+        tables = model.folded("Exporting tables")
+        users["vector"], items["vector"] = (vectors[:-1] for vectors in tables.vectors)
+        _write_scoring(tables, folder)
+    if model.lists:
+        items["ranking_vector"] = model.lists.columns.T
+    if model.lists and "history" in model.parts:
+        rows, nothing = np.arange(len(model.users)), np.empty(0, int)
+        now = recommending.Request().moments(len(rows), model.lists.window.newest)
+        parts = arrays.slices(len(rows), 8192)
+        asked = (model.requests(rows[part], now[part], (nothing, nothing)) for part in parts)
+        users["ranking_vector"] = np.vstack([model.lists.queries(each)[0] for each in asked])
+    _write_vectors(folder / "users.parquet", model.users, **users)
+    _write_vectors(folder / "items.parquet", model.items, **items)
+
+
+def _write_scoring(tables: factors.FactorModel, folder: pathlib.Path) -> None:
     scoring = {
         "formula": "clip(link(mean + user vector . item vector), scale)",
         "mean": tables.mean,
@@ -81,8 +105,8 @@ def _saved_model(tables: Any, folder: pathlib.Path) -> None:
     )
     def serve(user: Any, item: Any) -> dict[str, Any]:
         rows = [
-            index.lookup(tf.strings.regex_replace(ids, _OUTER_SPACES, ""))
-            for index, ids in zip(module.indexes, (user, item), strict=True)
+            index.lookup(tf.strings.regex_replace(given, _OUTER_SPACES, ""))
+            for index, given in zip(module.indexes, (user, item), strict=True)
         ]
         with tf.control_dependencies([tf.debugging.assert_equal(tf.size(user), tf.size(item))]):
             predicted = rating(*map(tf.gather, module.vectors, rows))

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,14 @@ class Trainer:
         *,
         distribute: bool = False,
         xla: bool = True,
+        weight_decay: float | None = None,
+        undecayed: Sequence[Any] = (),
     ) -> None:
         self.objective, self.weights, self._xla = objective, objective.trainable_weights, xla
         self._strategy = devices.strategy() if distribute else None
         with building(0, distribute=distribute):
-            self.optimizer = keras.optimizers.Adam(learning_rate)
+            self.optimizer = keras.optimizers.Adam(learning_rate, weight_decay=weight_decay)
+            self.optimizer.exclude_from_weight_decay(undecayed)
             self.optimizer.build(objective.trainable_weights)
         self._replicas, self._local = 1, [0]
         self._step = self._tensorflow_step() if devices.on_tensorflow() else self._keras_step()

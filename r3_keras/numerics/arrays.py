@@ -1,5 +1,6 @@
 """Array types, and the operations on grouped rows that NumPy lacks."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,6 +46,20 @@ def grown(values: Array, size: int, fill: Any = 0) -> Array:
     """A copy with rows of `fill` added, up to `size` rows."""
     extra = np.full((size - len(values), *values.shape[1:]), fill, values.dtype)
     return np.concatenate([values, extra])
+
+
+def unit_rows(table: Array) -> Array:
+    """Each row at length 1, or 0 if it was, in single precision."""
+    lengths = np.linalg.norm(table, axis=1, keepdims=True)
+    return (table / np.maximum(lengths, 1e-12)).astype(np.float32, copy=False)
+
+
+def digest(*columns: Array) -> str:
+    """A short hash of every value."""
+    total = hashlib.sha256()
+    for column in columns:
+        total.update(np.ascontiguousarray(column).ravel().data)
+    return total.hexdigest()[:16]
 
 
 def ends_of_runs(values: Array) -> Array:

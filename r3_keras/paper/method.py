@@ -128,4 +128,5 @@ class Paper:
             notes={name: note for head in network.heads for name, note in head.notes.items()},
         )
         text = {name: array for head in network.heads for name, array in head.stored().items()}
-        return model.Model.of(rows, network.fold(scale), about, state={}, text=text), network
+        fitted = model.Model.of(rows, network.fold(scale), about, text=text)
+        return fitted.with_facts(uses_text=bool(text)), network

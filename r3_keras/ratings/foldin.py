@@ -8,7 +8,7 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import content, datasets
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 from r3_keras.ratings import damped, sampler, state
@@ -19,11 +19,13 @@ from r3_keras.text import review_vectors, tokens
 SIDES = datasets.SIDES
 
 
-def _text_prior(known: state.State, side: str) -> Array | float:
+def _content_prior(known: state.State, side: str) -> Array | float:
+    """What text and fields add to each ID's prior."""
     own = known.side(side)
+    fields = 0.0 if own.described is None else own.described
     if own.pull is None or own.texts is None:
-        return 0.0
-    return own.pull / (own.texts[:, None] + known.text_damping)
+        return fields
+    return fields + own.pull / (own.texts[:, None] + known.text_damping)
 
 
 def _row_weights(known: state.State, side: str, rows: datasets.Reviews) -> Array:
@@ -33,7 +35,7 @@ def _row_weights(known: state.State, side: str, rows: datasets.Reviews) -> Array
 
 
 def _anchored(known: state.State, rows: datasets.Reviews) -> state.State:
-    """Finds the priors for which the vectors solve these rows exactly, less what text gave."""
+    """Finds the priors for which the vectors solve these rows exactly, less what content gave."""
     fitted = ridge.predict(known.user.vectors, known.item.vectors, rows)
     residuals, sides = rows.standardised(known.moments) - fitted, {}
     for side in SIDES:
@@ -42,7 +44,7 @@ def _anchored(known: state.State, rows: datasets.Reviews) -> state.State:
         other = datasets.other(side)
         design = [1, *(x[rows.side(other)[0]] for x in known.side(other).vectors.T[1:])]
         force = np.stack([np.bincount(own_rows, weighted * x, size) for x in design], axis=1)
-        anchors = own.vectors - force * own.variance - _text_prior(known, side)
+        anchors = own.vectors - force * own.variance - _content_prior(known, side)
         sides[side] = dataclasses.replace(
             own, anchors=anchors.astype(np.float32), trained=rows.counts(side) > 0
         )
@@ -59,6 +61,7 @@ def _grown(own: state.Side, size: int) -> state.Side:
         "damped": 0,
         "pull": 0,
         "texts": 0,
+        "described": 0 if own.described is None else own.described.mean(axis=0),
         "trained": 0,
     }
     present = {name: values for name in fills if (values := getattr(own, name)) is not None}
@@ -130,6 +133,7 @@ def update(
     known: state.State,
     text: state.TextModel | None,
     change: datasets.Change,
+    contents: tuple[content.Content, content.Content],
 ) -> tuple[factors.FactorModel, state.State]:
     """The tables and the state after a change. Untouched IDs keep their rows exactly.
 
@@ -138,10 +142,11 @@ def update(
         known: Its state.
         text: Its text prior, where the change has text for it.
         change: The rows before and after.
+        contents: The items' fields before and after.
     """
-    after = change.after
+    after, news = change.after.rated(), change.news.rated()
     if known.user.anchors is None:
-        known = _anchored(known, change.before)
+        known = _anchored(known, change.before.rated())
     # A new user's own offset is noise to the items that they rate.
     newcomer = known.noise / (known.noise + known.user.variance[0])
     known = dataclasses.replace(
@@ -151,17 +156,22 @@ def update(
         weights=arrays.grown(known.weights, len(after.users), newcomer),
     )
     if text:
-        _add_text(known, text, change.written)
+        _add_text(known, text, change.written.rated())
+    counts = {side: news.counts(side) for side in SIDES}
+    if known.item.described is not None:
+        changed = np.flatnonzero(contents[0].differs(contents[1]))
+        known.item.described[changed] = contents[1].take(changed).joined() @ known.field_map
+        counts["item"][changed] += 1
     centres, served = {side: known.side(side).centre for side in SIDES}, []
     for side, before in zip(SIDES, (tables.user_table, tables.item_table), strict=True):
-        own, touched = known.side(side), np.flatnonzero(change.news.counts(side))
+        own, touched = known.side(side), np.flatnonzero(counts[side])
         served.append(arrays.grown(before, len(own.vectors)))
         if len(touched):
             assert own.anchors is not None
-            prior = (own.anchors + _text_prior(known, side))[touched].astype(np.float32)
+            prior = (own.anchors + _content_prior(known, side))[touched].astype(np.float32)
             table = _solve(known, side, touched, after, prior, tables.scale)
             served[-1][touched] = factors.in_rating_units(side, table, centres, known.moments[1])
-    changed = dataclasses.replace(
+    updated = dataclasses.replace(
         tables, users=after.users, items=after.items, user_table=served[0], item_table=served[1]
     )
-    return changed, known
+    return updated, known

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets, splits
+from r3_keras.data import datasets, fields, splits
 from r3_keras.evaluation import metrics, selection
 from r3_keras.numerics import link, machine
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.ratings import damped, habits, head, sampler, state
 from r3_keras.serving import factors, facts, model
 from r3_keras.solvers import priors, ridge
-from r3_keras.storage import cache_keys, checkpoints, fields
+from r3_keras.storage import cache_keys, checkpoints
 
 SIDES = datasets.SIDES
 # Fewer validation rows cannot tell a fit with text from one without, and would drop useful text.
-ROWS_TO_JUDGE_TEXT = 2000
+_JUDGED = (("text", priors.TextPrior, 2000), ("fields", priors.FieldPrior, 1))
 PRIORS = (priors.CoRatingPrior(), priors.TextPrior())
 
 
@@ -55,25 +56,28 @@ class Plus:
         job = datasets.Job(data.train, held, data.train.scale, seed)
         return selection.choose_and_refit([self], job)
 
-    def trials(self, job: datasets.Job) -> list[selection.Trial[model.Model]]:
-        """A fit without the text, where enough rows are held out to judge, and one with it."""
+    def trials(self, job: datasets.Job) -> Iterator[selection.Trial[model.Model]]:
+        """A fit with every prior, then one without the text, then one without the fields."""
         logging.info("Solving on %d ratings, with %d held out.", (~job.held).sum(), job.held.sum())
-        rows = _Rows(job, ~job.held, [priors.Constant(), *self.regularizers])
-        sources = [source for source in rows.sources if rows.features[id(source)]]
-        plain = [source for source in sources if not isinstance(source, priors.TextPrior)]
-        # Sampling leaves a little noise in the map of useless text, so text must earn its place.
-        is_judged = len(plain) < len(sources) and job.held.sum() >= ROWS_TO_JUDGE_TEXT
-        fits = [_Fit(self, job, chosen, rows) for chosen in ([plain] * int(is_judged) + [sources])]
-        figures = facts.Validation(rows=int(job.held.sum()))
-        if is_judged:
-            without, with_text = (fit.rmse for fit in fits)
-            logging.info(
-                "Validation RMSE is %.4f without the text, %.4f with it.", without, with_text
-            )
-            figures = dataclasses.replace(
-                figures, rmse_without_text=without, rmse_with_text=with_text
-            )
-        return [selection.Trial(f.rmse or 0, functools.partial(f.refit, figures)) for f in fits]
+        described = [priors.FieldPrior(job.content)] if job.content else []
+        rows = _Rows(job, ~job.held, [priors.Constant(), *self.regularizers, *described])
+        best = _Fit(self, job, [s for s in rows.sources if rows.features[id(s)]], rows)
+        figures: dict[str, Any] = {"rows": int(job.held.sum())}
+        # Sampling leaves a little noise in the map of a useless prior, so it must earn its place.
+        for name, kind, least in _JUDGED:
+            fewer = [source for source in best.sources if not isinstance(source, kind)]
+            if len(fewer) < len(best.sources) and figures["rows"] >= least:
+                other = _Fit(self, job, fewer, rows)
+                logging.info(
+                    "Validation RMSE is %.4f without the %s, %.4f with.",
+                    other.rmse,
+                    name,
+                    best.rmse,
+                )
+                figures |= {f"rmse_without_{name}": other.rmse, f"rmse_with_{name}": best.rmse}
+                best = min(other, best, key=lambda fit: fit.rmse or 0)
+        refit = functools.partial(best.refit, facts.Validation(rmse=best.rmse, **figures))
+        yield selection.Trial(best.rmse or 0, refit)
 
 
 class _Rows:
@@ -96,7 +100,7 @@ class _Fit:
     def __init__(
         self, settings: Plus, job: datasets.Job, sources: Sequence[priors.Prior], given: _Rows
     ) -> None:
-        self._settings, self._job, self._sources = settings, job, sources
+        self._settings, self._job, self.sources = settings, job, sources
         self._text = next((s for s in sources if isinstance(s, priors.TextPrior)), None)
         self._chain = sampler.Chain(settings.solves, job.rows, settings.rank, job.seed)
         solved, columns, _ = self._solve(given, "first")
@@ -115,9 +119,9 @@ class _Fit:
     def _solve(self, given: _Rows, stage: str) -> tuple[sampler.Draw, Arrays, Array | None]:
         """The chain's means, each side's columns for the head, and the habits' centres."""
         job, rows = self._job, given.rows
-        features = priors.Features.of([given.features[id(s)] for s in self._sources], rows)
+        features = priors.Features.of([given.features[id(s)] for s in self.sources], rows)
         self._groups = features.groups
-        chosen = [type(source).__name__ for source in self._sources]
+        chosen = [type(source).__name__ for source in self.sources]
         key = cache_keys.for_fit(self._settings, job.fingerprint, chosen, stage)
         solved = self._chain.run(
             rows, given.targets, given.systems, features, checkpoints.Checkpoint(key)
@@ -137,7 +141,7 @@ class _Fit:
         """Continues the chain on every row, and folds the head into tables."""
         job, fitted = self._job, self._head
         logging.info("Solving on all %d ratings.", len(job.rows))
-        given = _Rows(job, np.ones(len(job.rows), bool), self._sources)
+        given = _Rows(job, np.ones(len(job.rows), bool), self.sources)
         solved, columns, centres = self._solve(given, "refit")
         tables, sides = {}, {}
         for side in SIDES:
@@ -151,7 +155,13 @@ class _Fit:
                 damped=given.damped[side].astype(np.float32),
             )
         text = self._text_model(solved, sides) if self._text else None
+        field_map = None
+        if isinstance(source := self.sources[-1], priors.FieldPrior) and job.content:
+            field_map = source.loadings @ solved.item.map[self._groups["item"][-1]]
+            described = job.content.joined() @ field_map
+            sides["item"] = dataclasses.replace(sides["item"], described=described)
         known = state.State(
+            field_map=field_map,
             user=sides["user"],
             item=sides["item"],
             moments=given.moments,
@@ -171,12 +181,13 @@ class _Fit:
         about = facts.Facts(
             settings=cache_keys.describe(self._settings),
             seed=job.seed,
+            uses_text=text is not None,
             custom_priors=priors.custom(self._settings.regularizers),
             device=machine.processor(),
-            validation=dataclasses.replace(figures, rmse=self.rmse),
+            validation=figures,
         )
         text_part = fields.flatten(text, "prior.") if text else {}
-        return model.Model.of(job.rows, stars, about, state=fields.flatten(known), text=text_part)
+        return model.Model.of(job.rows, stars, about, history=fields.flatten(known), text=text_part)
 
     def _text_model(self, solved: sampler.Draw, sides: dict[str, state.Side]) -> state.TextModel:
         """The text prior as each word's pull. Each ID's pull so far goes into `sides`."""
@@ -185,7 +196,7 @@ class _Fit:
         summary, pulls = text.summary(self._job.rows, np.ones(len(self._job.rows), bool)), {}
         assert summary is not None
         for side in text.sides:
-            weights = solved.side(side).map[self._groups[side][self._sources.index(text)]]
+            weights = solved.side(side).map[self._groups[side][self.sources.index(text)]]
             pulls[side] = state.WordPulls(
                 summary.encoder.loadings @ weights, summary.centre @ weights
             )

@@ -16,11 +16,11 @@ import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data import datasets, fields
 from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.solvers import priors, ridge
-from r3_keras.storage import checkpoints, fields
+from r3_keras.storage import checkpoints
 
 _MOST_WEIGHT = 2.0
 

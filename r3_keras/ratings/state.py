@@ -25,7 +25,8 @@ class Side:
         damped: [IDs] damped offsets as trained.
         pull: [IDs, 1 + rank] sums of what each ID's reviews add to its prior.
         texts: [IDs] how many reviews those are.
-        anchors: [IDs, 1 + rank] each ID's prior less its text, found by the first update.
+        described: [IDs, 1 + rank] what the catalogue adds to each prior.
+        anchors: [IDs, 1 + rank] each ID's prior less those two, found by the first update.
         trained: [IDs] marks those that training knew, from then on.
     """
 
@@ -36,6 +37,7 @@ class Side:
     damped: Array | None = None
     pull: Array | None = None
     texts: Array | None = None
+    described: Array | None = None
     anchors: Array | None = None
     trained: Array | None = None
 
@@ -50,6 +52,7 @@ class State:
         weights: [users] by which each user's `noise` is divided.
         dot_scale: The head's weight of the factors' product.
         habit_centres: See `habits.centres`; None with no habits.
+        field_map: From an item's joined content to `described`.
         user_noise: See `Solves`.
         text_damping: See `TextPrior`.
     """
@@ -61,6 +64,7 @@ class State:
     weights: Array
     dot_scale: float
     habit_centres: Array | None = None
+    field_map: Array | None = None
     user_noise: float | None = None
     text_damping: float | None = None
 

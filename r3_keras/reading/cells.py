@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,15 @@ from r3_keras.numerics.arrays import Array
 
 # What programs write for "no value". An ID or a text is never taken for one of these.
 NULLS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
+# Put before an object or a list that stands among plain values, so that it is never an ID.
+OBJECT = "\0"
+# How a spreadsheet shows, and then saves, a long number.
+ROUNDED = r"^\d([.,]\d+)?[eE]\+\d\d$"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?")
+_STARS = re.compile(
+    r"(?:rated:? )?(-?\d+(?:[.,]\d+)?) ?(?:stars? ?|★)?"
+    r"(?:(?:/|out of|of) ?(\d+(?:[.,]0)?))? ?(?:stars?)?\.?"
+)
 _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -32,7 +41,7 @@ def strings(cells: pa.Array) -> pa.Array:
 
 
 def identifiers(cells: pa.Array) -> tuple[pa.Array, Array]:
-    """The cells as IDs, and which are unusable: too long, with a NUL, or rounded by their type."""
+    """The cells as IDs, and which are unusable: too long, with a NUL, or rounded."""
     cells, rounded = plain(cells), np.zeros(len(cells), bool)
     if pa.types.is_floating(cells.type):
         values = cells.to_numpy(zero_copy_only=False)
@@ -42,39 +51,63 @@ def identifiers(cells: pa.Array) -> tuple[pa.Array, Array]:
         cells = pc.if_else(whole, digits, pa.array(values, from_pandas=True).cast(pa.string()))
     text = strings(cells)
     bad = rounded | (pc.binary_length(text).to_numpy() > ids.MAX_BYTES)
-    if b"\0" in columnar.bytes_of(text)[0]:
-        bad |= mask(pc.match_substring(text, "\0"))
+    data = columnar.bytes_of(text)[0]
+    for sign, pattern in ((b"\0", r"\x00"), (b"+", ROUNDED)):
+        if sign in data:
+            bad |= mask(pc.match_substring_regex(text, pattern))
     return text, bad
 
 
-def _number(cell: str) -> float:
-    text = unicodedata.normalize("NFKC", cell).replace("−", "-").lower()
+def number(cell: str) -> float:
+    """One cell of `numbers`."""
+    text = unicodedata.normalize("NFKC", cell[:200]).replace("−", "-").lower()
     if text in NULLS:
         return np.nan
     if text in ("true", "false"):
         return float(text == "true")
-    if _NUMBER.fullmatch(text) and not _THOUSANDS_OR_DECIMAL.fullmatch(text):
+    if len(cell) < 200 and _NUMBER.fullmatch(text) and not _THOUSANDS_OR_DECIMAL.fullmatch(text):
         return float(text.replace(",", "."))
     return np.inf
 
 
-def numbers(cells: pa.Array) -> Array:
+def numbers(cells: pa.Array, parse: Callable[[str], float] = number) -> Array:
     """The cells as floats: NaN where a cell is empty, infinite where it is not a number."""
     try:
         return plain(cells).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         distinct = strings(cells).dictionary_encode()
-        values = np.array([_number(cell) for cell in distinct.dictionary.to_pylist()])
+        values = np.array([parse(cell) for cell in distinct.dictionary.to_pylist()])
         return values[distinct.indices.to_numpy()]
 
 
-def off_scale(ratings: Array) -> tuple[Array, float, float]:
-    """Marks lone ratings far from all others, and gives the range of the others."""
+def ratings(cells: pa.Array, out_of: set[float]) -> Array:
+    """`numbers`, which may also be spelled "1 star", "8/10" or "★★☆". Tops go into `out_of`."""
+
+    def parse(cell: str) -> float:
+        if re.fullmatch("[★⭐\ufe0f]+☆*", cell):
+            return cell.count("★") + cell.count("⭐")
+        if not (spelled := _STARS.fullmatch(cell[:200].lower())):
+            return number(cell)
+        out_of.update([number(spelled[2])] if spelled[2] else [])
+        return number(spelled[1])
+
+    return numbers(cells, parse)
+
+
+def stand_in_for_none(ratings: Array) -> float | None:
+    """A 0 or -1 that lies below a scale of several steps from 1 up, and is commoner than 1."""
+    values, counts = np.unique(ratings, return_counts=True)
+    is_below = len(values) > 3 and values[0] in (0, -1) and values[1] >= 1
+    return float(values[0]) if is_below and counts[0] > counts[values == 1].sum() else None
+
+
+def usual_range(ratings: Array) -> tuple[float, float]:
+    """The range of the ratings, but for lone ones that are far from all others."""
     if len(ratings) < 4:
-        return np.zeros(len(ratings), bool), -np.inf, np.inf
+        return -np.inf, np.inf
     lone = max(1, len(ratings) // 500) if len(ratings) < 50 else max(2, len(ratings) // 500)
     low, high = np.partition(ratings, [lone, -1 - lone])[[lone, -1 - lone]]
     # A few rows may show only a corner of their scale, so they get more room.
     margin = max(high - low, abs(low), abs(high), 5) * (1 if len(ratings) >= 50 else 3)
     far = (ratings >= high + margin) | (ratings <= low - margin)
-    return far, float(ratings[~far].min()), float(ratings[~far].max())
+    return float(ratings[~far].min()), float(ratings[~far].max())

@@ -1,5 +1,6 @@
 """CSV and its relatives, through DuckDB's reader."""
 
+import mmap
 import pathlib
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ HEAD_ROWS = 50
 _MAX_COLUMNS = 500
 _END = "r3-end-of-file"
 _OPEN_QUOTE = "has a quote that is not closed; close it, and double any quote inside a quoted cell."
-_SEPARATORS = (",", ";", "\t", "|")
+_SEPARATORS = (",", ";", "\t", "|", "::", " ")
 
 
 def _whole_lines(text: Iterable[bytes], reading: options.Reading) -> Iterator[bytes]:
@@ -31,6 +32,14 @@ def _whole_lines(text: Iterable[bytes], reading: options.Reading) -> Iterator[by
         yield block
 
 
+def _single_spaces(text: Iterable[bytes]) -> Iterator[bytes]:
+    """Undoes the padding of columns that are lined up with spaces."""
+    return (
+        re.sub(rb"(?m)^ | $", b"", re.sub(rb" +", b" ", block)) if b"  " in block else block
+        for block in text
+    )
+
+
 class _File:
     """A UTF-8 file, its separator and its way of quoting."""
 
@@ -40,6 +49,7 @@ class _File:
             path.replace("'", "''"), streams.MAX_LINE_BYTES + 1
         )
         self.separator, self.quote = _SEPARATORS[0], '"'
+        self.has_backslashes = False
 
     def find_table(self, reading: options.Reading) -> list[list[str]]:
         """Takes the separator under which a row names the columns, and returns the `head`.
@@ -51,15 +61,20 @@ class _File:
             head = heads[self.separator] = self.head()
             if any(columns.likeness(row, reading) >= 2 for row in head):
                 return head
-        self.separator = max(heads, key=lambda s: np.median([*map(len, heads[s]), 0]))
+        widths = {s: np.median([*map(len, head), 0]) for s, head in heads.items()}
+        widths[" "] = min(widths[" "], 1.25)  # Any review has spaces.
+        self.separator = max(widths, key=widths.__getitem__)
         return heads[self.separator]
 
     def scan(self, width: int, settings: str) -> str:
         """SQL for every row as `width` strings, c0 onwards. A short row is padded with nulls."""
         names = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
+        escape = (
+            "escape='\\', strict_mode=false" if self.has_backslashes else f"escape='{self.quote}'"
+        )
         return (
             f"read_csv({self._source}, auto_detect=false, header=false, columns={{{names}}}, "
-            f"delim='{self.separator}', quote='{self.quote}', escape='{self.quote}', "
+            f"delim='{self.separator}', quote='{self.quote}', {escape}, "
             f"new_line='\\n', null_padding=true, parallel=false, buffer_size=20000000, {settings})"
         )
 
@@ -80,10 +95,21 @@ class _File:
         if self.connection.execute(f"SELECT 1 FROM {rows} WHERE {ragged} LIMIT 1").fetchall():
             self.quote = '"'
 
+    def find_escape(self) -> None:
+        """Reads \\" as a quote if the file has one in mid-cell, where doubling could not have."""
+        with (
+            self._path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+        ):
+            if text.find(b'\\"') >= 0 and re.search(
+                rb'[^\\]\\"[^",;|\t\n]|[^\\]\\""[,;|\t]"[^"]', text
+            ):
+                self.has_backslashes = not re.search(rb'[^\\",;|\t\n]""[^",;|\t\n]', text)
+
     def mark_end(self) -> None:
         """Adds a last row. DuckDB lets an open quote run to the end, which then swallows it."""
-        with self._path.open("a") as file:
-            file.write(f"\n{_END}\n")
+        with self._path.open("ab") as file:
+            file.write(f"\n{_END}\n".encode())
 
     def unquoted(self, text: pa.Array) -> pa.Array:
         """The cells, less the quotes that `drop_quoting_if_unused` left around them."""
@@ -111,8 +137,12 @@ def choose_from_head(head: list[list[str]], reading: options.Reading) -> tuple[i
     return skip, len(names), chosen
 
 
-def batches(text: Iterable[bytes], reading: options.Reading) -> Iterator[options.Batch]:
+def batches(
+    first: bytes, text: Iterable[bytes], reading: options.Reading
+) -> Iterator[options.Batch]:
     """Yields the cells of a delimited file. Rows count from 1 at the top, blank lines aside."""
+    if not re.search(rb"[,;|\t]|::", first[:8192]):
+        text = _single_spaces(text)
     with streams.on_disk(_whole_lines(text, reading)) as path, duckdb.connect() as connection:
         try:
             yield from _batches(_File(connection, path), reading)
@@ -121,9 +151,12 @@ def batches(text: Iterable[bytes], reading: options.Reading) -> Iterator[options
 
 
 def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
+    file.find_escape()
     skip, width, chosen = choose_from_head(file.find_table(reading), reading)
     if file.separator == "\t":
+        has_backslashes, file.has_backslashes = file.has_backslashes, False
         file.drop_quoting_if_unused(width)
+        file.has_backslashes = has_backslashes and bool(file.quote)
     file.mark_end()
     wanted = ", ".join(f"c{at} AS {role}_" for role, at in chosen.items())
     wanted += f", c0 = '{_END}' AS is_end"
@@ -138,10 +171,13 @@ def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
         numbers = np.arange(start, start + len(batch))
         start += len(batch)
         spills = cells.mask(batch["spills"]) & (numbers > skip)
-        _reject_spills(batch["spill"], spills, numbers, width, reading)
         is_end = cells.mask(batch["is_end"])
         ended = bool(is_end[-1])
         keep = ~spills & (numbers > skip) & ~cells.mask(batch["blank"]) & ~is_end
+        either = keep | spills
+        _reject_spills(
+            batch["spill"].filter(either), spills[either], numbers[either], width, reading
+        )
         batch = batch if keep.all() else batch.filter(keep)
         found = {role: file.unquoted(batch[f"{role}_"]) for role in chosen}
         yield options.Batch(found, numbers[keep])

@@ -9,22 +9,21 @@ from r3_keras.reading import cells, columns, options, reader, sources, streams
 
 def read(path: str, side: str) -> pa.Array:
     """The distinct IDs, in the order in which they first appear."""
-    found = []
-    for name, part in sources.parts(path):
-        reading = options.Reading(name, options.Options(), (side,))
+    found = [pa.array([], pa.string())]
+    for part, reading in sources.parts(path, options.Reading("", options.Options(), (side,))):
         if (lines := _plain_lines(part, reading)) is None:
             found += [values[side] for values in reader.checked(part, reading)]
             reader.announce(reading)
         else:
             found.append(cells.strings(pa.array(lines, pa.string())))
-    if not sum(map(len, found)):
-        raise reading.error(f"no {side} is listed; give one ID a line.")
+    if side == "user" and not sum(map(len, found)):
+        raise reading.error("no user is listed; give one ID a line.")
     return pa.concat_arrays(found).unique()
 
 
 def _plain_lines(path: pathlib.Path, reading: options.Reading) -> list[str] | None:
     """The lines of a file that is no table: it is text, and its first line names no column."""
-    with path.open("rb") as file:
+    with streams.opened(path, reading) as file:
         if file.peek(4)[:4] in sources.BINARY_STARTS:
             return None
         lines = b"".join(streams.blocks(file, reading)).decode().split("\n")

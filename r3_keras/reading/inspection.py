@@ -6,28 +6,33 @@ from typing import Any
 import numpy as np
 
 from r3_keras.data import repeats, splits
-from r3_keras.reading import options, reader, sources
+from r3_keras.reading import catalogues, options, reader, sources
 
 
-def inspect(source: sources.Source, **settings: Any) -> dict[str, Any]:
+def inspect(
+    source: sources.Source, *, items: sources.Source | None = None, **settings: Any
+) -> dict[str, Any]:
     """Describes a source in JSON values. Counts are taken before repeats are merged."""
     reviews, readings = reader.read_with_account(source, options.Options(**settings))
     times = reviews.times[~np.isnan(reviews.times)]
     merged = splits.for_training(reviews)
     last = splits.last_ratings(merged)
     tied = (np.diff(repeats.days(merged), prepend=0) == 0) & ~np.isnan(merged.times)
-    return {
+    rated = reviews.rated().ratings
+    facts = {
         "columns": {role: name for r in readings for role, name in r.columns.items()},
         "unused_columns": sorted({name for r in readings for name in r.unused}),
+        "encodings": {r.name: r.encoding for r in readings if r.encoding},
         "rows": len(reviews),
         "skipped_rows": dict(sum((r.skipped for r in readings), collections.Counter())),
         "users": len(reviews.users),
         "items": len(reviews.items),
-        "mean_rating": float(f"{reviews.ratings.mean():.12g}"),
+        "mean_rating": float(f"{rated.mean():.12g}") if len(rated) else None,
+        "rows_with_rating": len(rated),
         "rows_with_text": int(np.count_nonzero(reviews.text_hashes)),
         "first_time": int(times.min() // 1) if len(times) else None,
         "last_time": int(times.max() // 1) if len(times) else None,
-        "histogram": _histogram(reviews.ratings),
+        "histogram": _histogram(rated),
         "density": len(merged) / (len(reviews.users) * len(reviews.items)),
         "leaks": {
             "repeated_pairs": len(reviews) - len(merged),
@@ -35,6 +40,16 @@ def inspect(source: sources.Source, **settings: Any) -> dict[str, Any]:
             "users_with_a_same_day_tie": int((last & tied).sum()),
         },
     }
+    if items is not None:
+        fields = catalogues.read(items, options.Options(**settings))
+        joined = catalogues.require_join(fields, reviews.items)
+        facts["catalogue"] = {
+            "items": len(fields.items),
+            "joined": joined,
+            "new": len(fields.items) - joined,
+            "columns": {field.name: field.kind for field in fields.fields},
+        }
+    return facts
 
 
 def _histogram(ratings: np.ndarray) -> dict[str, int]:

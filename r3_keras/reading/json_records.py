@@ -1,5 +1,6 @@
 """JSON Lines and JSON arrays, parsed by DuckDB a block at a time."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -10,12 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from r3_keras import errors
+from r3_keras.data.datasets import SIDES
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import columns, options, streams
+from r3_keras.reading.cells import OBJECT
 
 MAX_DEPTH = 100
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+Path = tuple[str, ...]  # Keys, from the record inwards.
 Records = tuple[pa.Array, Array]  # JSON texts, and their numbers in the file.
 
 
@@ -87,47 +91,79 @@ def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _extract(records: pa.Array, names: dict[str, str]) -> pa.Table:
+def _paths(value: object, path: Path) -> set[Path]:
+    """The paths to the plain values in some JSON."""
+    if isinstance(value, dict):
+        return {found for key, member in value.items() for found in _paths(member, (*path, key))}
+    return {path}
+
+
+def _pointer(path: Path) -> str:
+    return _literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
+
+
+def _extract(records: pa.Array, paths: dict[str, Path]) -> pa.Table:
     """A string column for each role, and `broken` for a record that is not a JSON object."""
-    shape = {
-        name: "JSON" if role in ("user", "item") else "VARCHAR" for role, name in names.items()
-    }
+    shape = {path[0]: "VARCHAR" for path in paths.values()}
+    shape |= {path[0]: "JSON" for role, path in paths.items() if role in SIDES or path[1:]}
     cells = []
-    for role, name in names.items():
-        value = f"struct_extract(parsed, {_literal(name)})"
-        if role in ("user", "item"):  # The number 42.0 is the ID 42; the string "42.0" is not.
+    for role, path in paths.items():
+        value = f"struct_extract(parsed, {_literal(path[0])})"
+        value = f"({value} -> {_pointer(path[1:])})" if path[1:] else value
+        if role in SIDES:  # The number 42.0 is the ID 42; the string "42.0" is not.
             value = (
                 f"""CASE WHEN starts_with({value}, '"') THEN {value} ->> '$' """
+                f"WHEN left({value}, 1) IN ('{{', '[') THEN chr({ord(OBJECT)}) || {value} "
                 f"ELSE regexp_replace({value} ->> '$', '\\.0$', '') END"
             )
+        elif shape[path[0]] == "JSON":
+            value = f"{value} ->> '$'"
         cells.append(f"{value} AS {role}_")
     parsed = f"SELECT TRY(from_json(record, {_literal(json.dumps(shape))})) AS parsed FROM records"
     return _select(records, f"SELECT {', '.join(cells)}, parsed IS NULL AS broken FROM ({parsed})")
 
 
+def _names_in(records: pa.Array, reading: options.Reading) -> dict[str, Path]:
+    """The records' keys. One that holds objects in the first records gives dotted names."""
+    query = "SELECT DISTINCT unnest(TRY(json_keys(record))) AS key FROM records"
+    keys, paths = _select(records, query)["key"].to_pylist(), set()
+    for record in records[:200].to_pylist() if "fields" not in reading.roles else ():
+        with contextlib.suppress(ValueError):
+            value = json.loads(record)
+            paths |= (
+                _paths({k: v for k, v in value.items() if v is not None}, ())
+                if isinstance(value, dict)
+                else set()
+            )
+    nested = {path[0] for path in paths if path[1:] and path[:1] not in paths}
+    found = [(key,) for key in keys if key not in nested] + [p for p in paths if p[0] in nested]
+    return {".".join(path): path for path in found}
+
+
 def _with_columns(
     blocks: Iterable[Records], reading: options.Reading
-) -> Iterator[tuple[Records, dict[str, str]]]:
-    """Adds the key for each role. Keys are sought until every role has one: text may start late."""
-    names: list[str] = []
+) -> Iterator[tuple[Records, dict[str, Path]]]:
+    """Adds each role's path. Keys are sought until every role has one: text may start late."""
+    paths: dict[str, Path] = {}
     for records, numbers in blocks:
-        if len(records) and len(reading.columns) < len(reading.roles):
-            query = "SELECT DISTINCT unnest(TRY(json_keys(record))) AS key FROM records"
-            found = sorted({*names, *_select(records, query)["key"].to_pylist()})
+        if len(records) and not reading.columns.keys() >= set(reading.roles):
+            found = paths | dict(sorted(_names_in(records, reading).items()))
             if not found:
                 raise reading.error(
                     f"{reading.unit} {numbers[0]}, {errors.quote(records[0])}, is not a JSON "
-                    "object; give one object a line, or one array of objects."
+                    "object; give one object a line, or one array of objects.",
+                    options.NoTable,
                 )
-            if found != names:
-                names = found
-                columns.choose(names, reading)
-                pointers = [n.replace("~", "~0").replace("/", "~1") for n in names]
-                cells = ", ".join(f"TRY(record ->> {_literal('/' + p)})" for p in pointers)
+            if found != paths:
+                paths = found
+                columns.choose(list(paths), reading)
+                cells = ", ".join(f"TRY(record ->> {_pointer(path)})" for path in paths.values())
                 sample = _select(records[:50], f"SELECT {cells} FROM records")
-                columns.note_unused(names, sample.columns, reading)
+                columns.note_unused(
+                    list(paths), [c.combine_chunks() for c in sample.columns], reading
+                )
         if len(records):
-            yield (records, numbers), dict(reading.columns)
+            yield (records, numbers), {role: paths[name] for role, name in reading.columns.items()}
 
 
 def batches(

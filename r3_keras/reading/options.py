@@ -20,10 +20,12 @@ class Options:
 
     Attributes:
         user_column: The name of the user column, and so on for the four other roles. For the
-            time and the text, "none" leaves the column out.
+            last three, "none" leaves the column out. Several text columns are joined.
         columns: Names for the columns of a file with no header, in order.
         date_order: "day-first" or "month-first", for dates such as 01/02/2024.
         scale: The lowest and highest valid rating.
+        unrated: A rating that stands for "not rated", such as 0.
+        encoding: That of a text file. By default it is detected.
         skip_bad_rows: Skips and counts bad rows, which otherwise stop the run.
     """
 
@@ -31,20 +33,41 @@ class Options:
     item_column: str | None = None
     rating_column: str | None = None
     time_column: str | None = None
-    text_column: str | None = None
+    text_column: str | Sequence[str] | None = None
     columns: Sequence[str] | None = None
     date_order: str | None = None
     scale: Sequence[float] | None = None
+    unrated: float | None = None
+    encoding: str | None = None
     skip_bad_rows: bool = False
 
     def __post_init__(self) -> None:
         errors.one_of((None, "day-first", "month-first"), date_order=self.date_order)
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise errors.InputError(
+                f"encoding must be a name such as cp1250, got {errors.quote(self.encoding)}."
+            ) from None
         if isinstance(self.columns, str):
             object.__setattr__(self, "columns", self.columns.split(","))
         if self.scale is not None and not (
             len(self.scale) == 2 and -math.inf < self.scale[0] <= self.scale[1] < math.inf
         ):
             raise errors.InputError(f"scale must be a low and a high rating, got {self.scale}.")
+
+    def named(self, role: str) -> list[str]:
+        """The columns that were named for a role."""
+        given = getattr(self, f"{role}_column", None) or []
+        return [given] if isinstance(given, str) else list(given)
+
+
+class NoTable(errors.InputError):
+    """A file that does not have the columns wanted."""
+
+
+class NoRows(NoTable):
+    """A source that holds no row at all."""
 
 
 @dataclasses.dataclass
@@ -62,13 +85,16 @@ class Reading:
     Attributes:
         name: The file's name, for messages.
         options: The reader's settings.
-        roles: The roles wanted.
+        roles: The roles wanted. "fields" stands for every other column.
         optional: Roles that may be absent even though a column was named for them.
         unit: What the file's rows are called in messages.
         columns: The name of the column chosen for each role.
-        unused: Columns that look like text or times and were not chosen, with that role.
+        unused: Columns that look like ratings, text or times and were not chosen, with that role.
         skipped: How many rows were left out, by reason.
         first_unclear_date: The first date that reads differently day first and month first.
+        has_good_rows: Whether any row has been read so far.
+        encoding: That of a text file, unless it is UTF-8.
+        out_of: The tops of the scale that ratings such as "8/10" gave.
     """
 
     name: str
@@ -80,10 +106,19 @@ class Reading:
     unused: dict[str, str] = dataclasses.field(default_factory=dict)
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     first_unclear_date: str = ""
+    has_good_rows: bool = False
+    encoding: str | None = None
+    out_of: set[float] = dataclasses.field(default_factory=set)
 
-    def error(self, message: str) -> errors.InputError:
+    def of(self, name: str) -> "Reading":
+        """A fresh reading of another file, for the same roles."""
+        return Reading(name, self.options, self.roles, self.optional)
+
+    def error(
+        self, message: str, kind: type[errors.InputError] = errors.InputError
+    ) -> errors.InputError:
         """An error about the file as a whole."""
-        return errors.InputError(f"{self.name}: {message}")
+        return kind(f"{self.name}: {message}")
 
     def skip(self, rows: Array, reason: str) -> None:
         """Counts the marked rows as left out."""
@@ -94,8 +129,9 @@ class Reading:
         """Stops at the first marked row, which `detail` describes, or counts them all."""
         if bad.any() and not self.options.skip_bad_rows:
             first = int(bad.argmax())
+            is_lone = not bad.all() or self.has_good_rows
             raise errors.InputError(
                 f"{self.name}, {self.unit} {numbers[first]}: {detail(first)} "
-                "Correct it, or pass --skip-bad-rows."
+                + ("Correct it, or pass --skip-bad-rows." if is_lone else "Every row is like it.")
             )
         self.skip(bad, reason)

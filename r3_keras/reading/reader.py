@@ -1,6 +1,8 @@
 """The one reader behind every command: any source to checked `Reviews`."""
 
+import contextlib
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,11 +14,15 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.data import columnar, datasets, ids, texts
 from r3_keras.numerics.arrays import Array
-from r3_keras.reading import cells, options, sources, times
+from r3_keras.reading import cells, guests, options, sources, times
 
 _ID_RULE = (
     f"is not a usable ID: it must be text of at most {ids.MAX_BYTES:,} bytes with no NUL, or a "
-    "whole number that its type holds exactly."
+    "whole number that its type holds exactly; never an object."
+)
+_ROUNDED_RULE = (
+    "is an ID that a spreadsheet has rounded, so different IDs look alike; export the column "
+    "again, as text."
 )
 
 
@@ -31,12 +37,14 @@ def _reject(
     return ~bad
 
 
-def checked(part: Any, reading: options.Reading) -> Iterator[dict[str, Any]]:
+def checked(
+    part: Any, reading: options.Reading, *, keep_empty: bool = False
+) -> Iterator[dict[str, Any]]:
     """Yields the usable rows' values by role, with their numbers. The others are counted."""
     for batch in sources.batches(part, reading):
         try:
             if len(batch.numbers):
-                yield _check(batch, reading)
+                yield _check(batch, reading, keep_empty)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
             kinds = ", ".join(f"{reading.columns[r]}: {c.type}" for r, c in batch.cells.items())
             raise reading.error(
@@ -44,21 +52,22 @@ def checked(part: Any, reading: options.Reading) -> Iterator[dict[str, Any]]:
             ) from error
 
 
-def _check(batch: options.Batch, reading: options.Reading) -> dict[str, Any]:
+def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> dict[str, Any]:
     values: dict[str, Any] = {"number": batch.numbers}
     keep, unusable = np.ones(len(batch.numbers), bool), {}
     for role in (role for role in datasets.SIDES if role in batch.cells):
         values[role], unusable[role] = cells.identifiers(batch.cells[role])
-        keep &= pc.binary_length(values[role]).to_numpy() > 0
+        keep &= pc.binary_length(values[role]).to_numpy() >= (not keep_empty)
     reading.skip(~keep, "no user or item")
     if "rating" in batch.cells:
-        values["rating"] = cells.numbers(batch.cells["rating"])
-        reading.skip(keep & np.isnan(values["rating"]), "no rating")
-        keep &= ~np.isnan(values["rating"])
+        found = cells.ratings(batch.cells["rating"], reading.out_of)
+        values["rating"] = np.where(found == reading.options.unrated, np.nan, found)
         rule = "is not a rating: write a plain number, such as 4 or 4.5."
         keep &= _reject(batch, "rating", keep & np.isinf(values["rating"]), rule, reading)
     for role in unusable:
-        keep &= _reject(batch, role, keep & unusable[role], _ID_RULE, reading)
+        bad = keep & unusable[role]
+        is_rounded = re.match(cells.ROUNDED, values[role][bad.argmax()].as_py())
+        keep &= _reject(batch, role, bad, _ROUNDED_RULE if is_rounded else _ID_RULE, reading)
     if "time" in batch.cells:
         both = times.readings(batch.cells["time"])
         order = {"day-first": [0, 0], "month-first": [1, 1]}.get(reading.options.date_order or "")
@@ -70,8 +79,14 @@ def _check(batch: options.Batch, reading: options.Reading) -> dict[str, Any]:
             reading.first_unclear_date = reading.first_unclear_date or (
                 f"{errors.quote(batch.cells['time'][at])} in {reading.unit} {batch.numbers[at]}"
             )
-    if "text" in batch.cells:
-        values["text"] = cells.strings(batch.cells["text"])
+    if parts := [
+        cells.strings(own) for role, own in batch.cells.items() if role.startswith("text")
+    ]:
+        values["text"] = (
+            cells.strings(pc.binary_join_element_wise(*parts, "\n")) if parts[1:] else parts[0]
+        )
+    values |= {role: own for role, own in batch.cells.items() if role.startswith("field")}
+    reading.has_good_rows |= bool(keep.any())
     if keep.all():
         return values
     return {k: v[keep] if isinstance(v, np.ndarray) else v.filter(keep) for k, v in values.items()}
@@ -96,12 +111,22 @@ def _on_scale(
     ratings: Array, numbers: Sequence[Array], readings: Sequence[options.Reading]
 ) -> Array:
     """Marks the ratings on the given scale or, with none given, not far from all the others."""
-    if scale := readings[0].options.scale:
-        low, high = scale
-        off, remedy = (ratings < low) | (ratings > high), ""
+    settings, rated = readings[0].options, ratings[~np.isnan(ratings)]
+    if len(tops := sorted({top for reading in readings for top in reading.out_of})) > 1:
+        raise readings[0].error(
+            f"some ratings are out of {tops[0]:g} and some out of {tops[1]:g}; use one scale."
+        )
+    if settings.scale:
+        (low, high), remedy = settings.scale, ' If it means "not rated", pass --unrated with it.'
+    elif settings.unrated is None and (value := cells.stand_in_for_none(rated)) is not None:
+        raise readings[0].error(
+            f'{np.mean(rated == value):.0%} of the ratings are {value:g}, which may mean "not '
+            f'rated". If so, pass --unrated {value:g}; if it is a rating, pass '
+            f"--scale {value:g} {rated.max():g}."
+        )
     else:
-        off, low, high = cells.off_scale(ratings)
-        remedy = " If it is right, give the range with --scale LOW HIGH."
+        (low, high), remedy = cells.usual_range(rated), " If it is right, pass --scale LOW HIGH."
+    off = (ratings < low) | (ratings > high)
     start = 0
     for rows, reading in zip(numbers, readings, strict=True):
         if (part := off[start : start + len(rows)]).any():
@@ -110,6 +135,7 @@ def _on_scale(
                 f"{errors.quote(reading.columns['rating'])} is off the scale of {low:g} to "
                 f"{high:g}.{remedy}"
             )
+            reading.has_good_rows = not off.all()
             reading.reject(part, rows, "off the scale", lambda _, detail=detail: detail)  # type: ignore[misc]
         start += len(rows)
     return ~off
@@ -127,7 +153,10 @@ def _index(parts: list[pa.Array]) -> tuple[ids.IdIndex, Array]:
 
 
 def announce(reading: options.Reading) -> None:
-    """Warns of skipped rows, and of likely columns that were not used."""
+    """Warns of another encoding than UTF-8, of skipped rows, and of likely unused columns."""
+    if reading.encoding and not reading.options.encoding:
+        name = re.sub("^cp", "Windows-", reading.encoding).replace("utf", "UTF")
+        logging.warning("%s: read as %s; if that is wrong, pass --encoding.", reading.name, name)
     if reading.skipped:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in reading.skipped.items())
         logging.warning(
@@ -141,20 +170,25 @@ def announce(reading: options.Reading) -> None:
             )
 
 
+def unless_empty(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """An empty part is no fault while another has rows."""
+    with contextlib.suppress(options.NoRows):
+        yield from batches
+
+
 def read_with_account(
     source: sources.Source, settings: options.Options, optional: Sequence[str] = ()
 ) -> tuple[datasets.Reviews, list[options.Reading]]:
     """Like `read`, and also tells how each file was read."""
     store, readings = texts.Store(), []
     users, items, ratings, hashes, stamps, numbers = [], [], [], [], [], []
-    for name, part in sources.parts(source):
-        reading = options.Reading(name, settings, optional=optional)
+    for part, reading in sources.parts(source, options.Reading("", settings, optional=optional)):
         both, rows = [np.empty((0, 2))], [np.empty(0, np.int64)]
-        for values in checked(part, reading):
+        for values in unless_empty(checked(part, reading)):
             count = len(values["number"])
             users.append(values["user"])
             items.append(values["item"])
-            ratings.append(values["rating"])
+            ratings.append(values.get("rating", np.full(count, np.nan)))
             rows.append(values["number"])
             both.append(values["time"] if "time" in values else np.full((count, 2), np.nan))
             text = values.get("text")
@@ -166,7 +200,10 @@ def read_with_account(
     if not sum(map(len, numbers)):
         reasons = "".join(f" ({why}: {n:,})" for why, n in readings[0].skipped.items())
         raise readings[0].error(
-            f"no row has a user, an item and a rating{reasons}; check the file."
+            f"no row has a user and an item{reasons}; check the file."
+            if reasons
+            else "it is empty, with no row; check it.",
+            errors.InputError if reasons else options.NoRows,
         )
     (user_index, user_rows), (item_index, item_rows) = _index(users), _index(items)
     text_hashes = np.concatenate(hashes)
@@ -184,7 +221,8 @@ def read_with_account(
         announce(reading)
     if not on_scale.any():
         raise readings[0].error("no rating is on the scale; check the scale.")
-    return (reviews if on_scale.all() else reviews.take(on_scale).compact()), readings
+    reviews = reviews if on_scale.all() else reviews.take(on_scale).compact()
+    return guests.told_apart(reviews), readings
 
 
 def read(source: sources.Source, **settings: Any) -> datasets.Reviews:
@@ -200,7 +238,7 @@ def read(source: sources.Source, **settings: Any) -> datasets.Reviews:
     """
     if isinstance(source, datasets.Reviews):
         return source
-    return read_with_account(source, options.Options(**settings))[0]
+    return read_with_account(source, errors.made(options.Options, "The reader", settings))[0]
 
 
 def read_test(source: sources.Source, **settings: Any) -> datasets.Reviews:
@@ -213,9 +251,8 @@ def read_test(source: sources.Source, **settings: Any) -> datasets.Reviews:
 def stream_ids(
     source: sources.Source, settings: options.Options
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """Yields batches of (user IDs, item IDs) in file order, in bounded memory."""
-    for name, part in sources.parts(source):
-        reading = options.Reading(name, settings, datasets.SIDES)
-        for values in checked(part, reading):
+    """Yields batches of (user IDs, item IDs) in file order, empty ones too, in bounded memory."""
+    for part, reading in sources.parts(source, options.Reading("", settings, datasets.SIDES)):
+        for values in checked(part, reading, keep_empty=True):
             yield values["user"], values["item"]
         announce(reading)

@@ -1,18 +1,22 @@
 """Turns any supported file, or a DataFrame, into batches of raw cells."""
 
+import contextlib
 import itertools
 import os
 import pathlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from absl import logging
 
 from r3_keras import errors
 from r3_keras.data import ids
 from r3_keras.numerics import arrays
-from r3_keras.reading import columns, delimited, json_records, options, streams
+from r3_keras.reading import archives, columns, delimited, json_records, notations, options, streams
+from r3_keras.reading import cells as cells_module
 
 # A path, a list of paths, a pandas DataFrame or an Arrow table.
 Source = Any
@@ -21,26 +25,42 @@ _PARQUET = b"PAR1"
 BINARY_STARTS = (_PARQUET, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Then .xlsx and .xls.
 
 
-def parts(source: Source) -> list[tuple[str, Any]]:
-    """The name and path of each file in `source`, with folders opened; or the one table."""
+def parts(source: Source, like: options.Reading) -> Iterator[tuple[Any, options.Reading]]:
+    """Each file in `source`, with folders and archives opened, or the one table; and a reading."""
     if isinstance(source, list | tuple):
         if not source:
-            raise errors.InputError("No file was given.")
-        return [part for member in source for part in parts(member)]
-    if not isinstance(source, str | os.PathLike):
+            raise options.NoRows("No file was given.")
+        for member in source:
+            yield from parts(member, like)
+    elif not isinstance(source, str | os.PathLike):
         if not hasattr(source, "columns"):
             raise errors.InputError(f"Give a path or a DataFrame, got {type(source).__name__}.")
-        return [("the table", source)]
-    path = pathlib.Path(source)
-    if not path.exists():
+        yield source, like.of("the table")
+    elif not (path := pathlib.Path(source)).exists():
         raise errors.InputError(f"{path}: no such file; check the path.")
-    if not path.is_dir():
-        return [(str(path), path)]
-    # Markers such as _SUCCESS, hidden files and an open workbook's lock file are not parts.
-    members = [p for p in sorted(path.iterdir()) if not p.name.startswith((".", "_", "~$"))]
-    if not members:
-        raise errors.InputError(f"{path}: the folder is empty; give one that holds review files.")
-    return parts(members)
+    elif path.is_dir():
+        if not (members := archives.members(path.iterdir(), path)):
+            raise options.NoRows(f"{path}: the folder is empty; give one that holds review files.")
+        yield from parts(members, like)
+    else:
+        with archives.unpacked(path, like.of(str(path))) as inside:
+            yield from _tables_among(inside, like)
+
+
+def _tables_among(
+    members: dict[str, pathlib.Path], like: options.Reading
+) -> Iterator[tuple[pathlib.Path, options.Reading]]:
+    """The files of an archive that have most of the telling columns. Others are named."""
+    ranks = dict.fromkeys(members, 0)
+    for name, path in members.items() if len(members) > 1 else ():
+        with contextlib.suppress(options.NoTable):
+            next(batches(path, probe := like.of(name)), None)
+            ranks[name] = columns.likeness(list(probe.columns.values()), probe)
+    for name, path in members.items():
+        if ranks[name] == max(ranks.values()):
+            yield path, like.of(name)
+        else:
+            logging.warning("%s: passed over, since it lacks columns that others have.", name)
 
 
 def batches(part: Any, reading: options.Reading) -> Iterator[options.Batch]:
@@ -48,10 +68,10 @@ def batches(part: Any, reading: options.Reading) -> Iterator[options.Batch]:
     if not isinstance(part, pathlib.Path):
         yield from _table(part, reading)
         return
-    with part.open("rb") as file:
+    with streams.opened(part, reading) as file:
         start = file.peek(4)[:4]
         if start == _PARQUET:
-            yield from _parquet(part, reading)
+            yield from _parquet(file, reading)
         elif start in BINARY_STARTS:
             yield from _workbook(file, reading)
         else:
@@ -61,13 +81,23 @@ def batches(part: Any, reading: options.Reading) -> Iterator[options.Batch]:
 def _text(blocks: Iterator[bytes], reading: options.Reading) -> Iterator[options.Batch]:
     first = next(blocks, b"")
     opening = b"".join(first[:4096].split())[:2]
-    if not opening:
-        raise reading.error("the file is empty; give one that holds ratings.")
+    if not opening or opening == b"[]":
+        raise reading.error("the file is empty; give one that holds rows.", options.NoRows)
     text = itertools.chain([first], blocks)
-    named_json = reading.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-    if named_json or opening.startswith(b"{") or opening in (b"[{", b"[]", b"[["):
+    if lines := notations.as_json_lines(first, text, reading):
+        return json_records.batches(lines, reading, is_array=False)
+    named_json = re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", reading.name.lower())
+    if named_json or opening.startswith(b"{") or opening in (b"[{", b"[["):
         return json_records.batches(text, reading, is_array=opening.startswith(b"["))
-    return delimited.batches(text, reading)
+    return delimited.batches(first, text, reading)
+
+
+def _leaves(name: str, cells: pa.Array, reading: options.Reading) -> dict[str, pa.Array]:
+    """A column, or the members of a column of objects under dotted names."""
+    if not pa.types.is_struct(cells.type) or "fields" in reading.roles:
+        return {name: cells}
+    inner = zip(cells.type, cells.flatten(), strict=True)
+    return {k: v for f, own in inner for k, v in _leaves(f"{name}.{f.name}", own, reading).items()}
 
 
 def _typed(
@@ -76,16 +106,31 @@ def _typed(
     read: Callable[[list[int]], Iterable[Sequence[pa.Array]]],
     reading: options.Reading,
 ) -> Iterator[options.Batch]:
-    chosen = columns.choose(names, reading)
-    columns.note_unused(names, sample, reading)
-    start = 1
-    for cells in read(list(chosen.values())):
+    leaves = [
+        (at, leaf, cells)
+        for at, name in enumerate(names)
+        for leaf, cells in _leaves(name, sample[at], reading).items()
+    ]
+    owners, leaf_names, samples = zip(*leaves, strict=True) if leaves else ((), (), ())
+    if not len(samples[0] if samples else ()):
+        raise reading.error("no row is in it; give one that holds rows.", options.NoRows)
+    chosen = columns.choose(leaf_names, reading)
+    columns.note_unused(leaf_names, samples, reading)
+    start, wanted = 1, sorted({owners[at] for at in chosen.values()})
+    for cells in read(wanted):
         numbers = np.arange(start, start + len(cells[0]))
         start += len(numbers)
-        yield options.Batch(dict(zip(chosen, cells, strict=True)), numbers)
+        found = {
+            at: _leaves(names[at], own, reading) for at, own in zip(wanted, cells, strict=True)
+        }
+        absent = pa.nulls(len(numbers))
+        by_role = {
+            role: found[owners[at]].get(leaf_names[at], absent) for role, at in chosen.items()
+        }
+        yield options.Batch(by_role, numbers)
 
 
-def _parquet(path: pathlib.Path, reading: options.Reading) -> Iterator[options.Batch]:
+def _parquet(source: Any, reading: options.Reading) -> Iterator[options.Batch]:
     from pyarrow import parquet
 
     def read(positions: list[int]) -> Iterator[list[pa.Array]]:
@@ -94,10 +139,10 @@ def _parquet(path: pathlib.Path, reading: options.Reading) -> Iterator[options.B
             yield [batch[name] for name in wanted]
 
     try:
-        file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+        file = parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
         names = file.schema_arrow.names
         sample = next(file.iter_batches(delimited.HEAD_ROWS), None)
-        yield from _typed(names, sample.columns if sample else [], read, reading)
+        yield from _typed(names if sample else [], sample.columns if sample else [], read, reading)
     except (pa.ArrowInvalid, OSError) as error:
         reason = str(error).splitlines()[0]
         raise reading.error(f"damaged Parquet ({reason}); fetch or save it again.") from error
@@ -105,7 +150,11 @@ def _parquet(path: pathlib.Path, reading: options.Reading) -> Iterator[options.B
 
 def _as_text(values: Iterable[Any]) -> pa.Array:
     """Cells of mixed types as strings."""
-    return pa.array([None if v is None else ids.canonical(v) for v in values], pa.string())
+    texts = (
+        cells_module.OBJECT + str(v) if isinstance(v, dict | list) else ids.canonical(v)
+        for v in values
+    )
+    return pa.array(list(texts), pa.string())
 
 
 def _table(table: Any, reading: options.Reading) -> Iterator[options.Batch]:

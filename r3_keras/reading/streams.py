@@ -1,59 +1,81 @@
-"""A text file, gzipped or not and in any supported encoding, as blocks of whole UTF-8 lines."""
+"""A text file, compressed or not and in any encoding, as blocks of whole UTF-8 lines."""
 
 import codecs
 import contextlib
+import gzip
 import io
+import lzma
+import pathlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import charset_normalizer
-from isal import igzip, isal_zlib
+import chardet
+import numpy as np
+import xopen
+from backports import zstd
+from isal import isal_zlib
 
+from r3_keras import errors
 from r3_keras.reading import options
 from r3_keras.storage import files
 
 MAX_LINE_BYTES = 4 << 20
-_BLOCK_BYTES = 16 << 20
-_GZIP_ERRORS: Any = (EOFError, igzip.BadGzipFile, isal_zlib.error)
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BLOCK_BYTES, _SAMPLE_BYTES = 16 << 20, 200_000
+_DAMAGE: Any = (EOFError, gzip.BadGzipFile, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 
 
-def _raw_blocks(file: io.BufferedReader, reading: options.Reading) -> Iterator[bytes]:
-    stream: Any = igzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file
+@contextlib.contextmanager
+def opened(path: pathlib.Path, reading: options.Reading) -> Iterator[Any]:
+    """A file's bytes, decompressed if its start says that they are compressed."""
     try:
-        while block := stream.read(_BLOCK_BYTES):
-            yield block + stream.readline(MAX_LINE_BYTES + 1)
-    except _GZIP_ERRORS as error:
+        with path.open("rb") as raw, xopen.xopen(_Unnamed(raw), "rb", threads=0) as file:
+            yield file
+    except _DAMAGE as error:
         raise reading.error(
-            f"the gzip file is cut off or damaged ({error}); fetch or save it again."
+            f"the compressed file is cut off or damaged ({error}); fetch or save it again."
         ) from error
 
 
+class _Unnamed(io.BufferedReader):
+    """A file whose ending cannot mislead: browsers unpack a .gz and keep its name."""
+
+    name = ""
+
+
 def _encoding(block: bytes, reading: options.Reading) -> str:
-    # The padding completes a UTF-16 line end that the block cut in two.
-    sample = block + b" " * (len(block) % 2)
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False
+    """The encoding of the text from the line of its first byte beyond ASCII."""
+    start = int((np.frombuffer(block, np.uint8) > 127).argmax())
+    sample = block[max(block.rfind(b"\n", 0, start) + 1, start - 500) :][:_SAMPLE_BYTES]
+    found = codecs.lookup(
+        chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
     )
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    for encoding in _ENCODINGS:
-        if encoding in possible:
-            return encoding
-    raise reading.error("not UTF-8, UTF-16 or Windows-1252 text; save it as UTF-8.")
+    if found.name.startswith("cp"):
+        text = sample.decode(errors="replace")
+        if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd"):
+            raise reading.error(
+                "this is UTF-8 with a damaged character, or a mix of encodings, near "
+                f"{errors.quote(text[max(text.find(chr(0xFFFD)) - 30, 0) :])}; correct that."
+            )
+    return found.name
 
 
-def blocks(file: io.BufferedReader, reading: options.Reading) -> Iterator[bytes]:
+def blocks(file: Any, reading: options.Reading) -> Iterator[bytes]:
     """Yields UTF-8 blocks that end at a line's end, with every line end a line feed."""
     decoder, rest = None, b""
-    for block in _raw_blocks(file, reading):
-        # ASCII reads the same in UTF-8 and Windows-1252, so the first other byte decides.
-        if decoder is None and not block.isascii():
-            encoding = _encoding(block, reading).replace("utf_8", "utf_8_sig")
-            decoder = codecs.getincrementaldecoder(encoding)()
+    while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES + 1):
+        # ASCII reads the same in every encoding that is detected, so the first other byte decides.
+        if decoder is None and (reading.options.encoding or not block.isascii()):
+            encoding = codecs.lookup(reading.options.encoding or _encoding(block, reading)).name
+            reading.encoding = None if encoding.startswith("utf-8") else encoding
+            decoder = codecs.getincrementaldecoder(reading.encoding or "utf-8-sig")()
         try:
             block = rest + (decoder.decode(block).encode() if decoder else block)
         except UnicodeError as error:
-            raise reading.error(f"mixed encodings ({error}); save it as UTF-8.") from error
+            raise reading.error(
+                f"a character is damaged, or the text is not all {reading.encoding or 'UTF-8'} "
+                f"({error}); correct it, or pass --encoding."
+            ) from error
         end = (block.rfind(b"\n") + 1) or (block.rfind(b"\r", 0, -1) + 1) or len(block)
         block, rest = block[:end], block[end:]
         yield _line_feeds(block)

@@ -1,10 +1,14 @@
 """Raw cells to Unix seconds."""
 
+import datetime
+import re
+import warnings
+
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, moments
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells as cells_module
 
@@ -17,11 +21,24 @@ _CLEAR = (
 )
 _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y")
+_HOURS_WEST = {
+    "EDT": 4,
+    "EST": 5,
+    "CDT": 5,
+    "MDT": 6,
+    "MST": 7,
+    "PDT": 7,
+    "PST": 8,
+    "CET": -1,
+    "CEST": -2,
+}
+_ZONES = {name: -3600 * hours for name, hours in _HOURS_WEST.items()}
 _SPREADSHEET_1970 = 25_569
 
 
 def _spelled(dates: tuple[str, ...]) -> str:
     formats = [date + clock for clock in _CLOCKS for date in dates]
+    formats.append("%a %b %d %H:%M:%S %z %Y")  # Goodreads and Twitter.
     return f"epoch(try_strptime(cell, {formats}))"
 
 
@@ -39,10 +56,37 @@ def _dates(text: pa.Array) -> Array:
         return np.stack(list(relation.fetchnumpy().values()))
 
 
+def _in_a_sentence(text: str, day_first: bool) -> float:
+    """A date among other words. It must give a year of four digits and a month."""
+    from dateutil import parser
+
+    day_first &= not re.search(r"\d{4}[-/.]\d", text)
+    try:
+        with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
+            first, second = (
+                parser.parse(text, default=default, fuzzy=True, dayfirst=day_first, tzinfos=_ZONES)
+                for default in (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 1))
+            )
+    except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
+        return np.inf
+    return (
+        float(moments.seconds(first)[0]) if first == second and str(first.year) in text else np.inf
+    )
+
+
+def _with_sentences(text: pa.Array) -> Array:
+    """`_dates`, with a slower and wider parser for the cells that it cannot read."""
+    both = _dates(text)
+    for at in np.flatnonzero(np.isinf(both).all(axis=0)):
+        cell = text[at].as_py()
+        if len(cell) < 200 and re.search(r"[^\W\d]", cell) and re.search(r"\d{4}", cell):
+            both[:, at] = _in_a_sentence(cell, True), _in_a_sentence(cell, False)
+    return both
+
+
 def _from_numbers(values: Array) -> Array:
     """Seconds, or milli-, micro- or nanoseconds, told apart by size; or YYYYMMDD."""
-    size = np.abs(values)
-    seconds = values / np.select([size >= 1e17, size >= 1e14, size >= 1e11], [1e9, 1e6, 1e3], 1)
+    seconds = moments.from_epoch(values)
     compact = np.flatnonzero((values >= 19000101) & (values <= 21001231))
     if len(compact) and len(compact) == np.isfinite(values).sum():
         days = [f"{v // 10000:.0f}-{v // 100 % 100:.0f}-{v % 100:.0f}" for v in values[compact]]
@@ -62,13 +106,17 @@ def readings(cells: pa.Array) -> Array:
     spelled = np.isinf(both[0])
     if spelled.any():
         distinct = cells_module.strings(cells.filter(spelled)).dictionary_encode()
-        both[:, spelled] = _dates(distinct.dictionary)[:, distinct.indices.to_numpy()]
+        both[:, spelled] = _with_sentences(distinct.dictionary)[:, distinct.indices.to_numpy()]
     return both
 
 
 def undo_serials(times: Array) -> Array:
-    """Converts a spreadsheet's day numbers, which as seconds would all fall on 1 January 1970."""
+    """Converts years, and a spreadsheet's day numbers, which as seconds would fall on one day."""
     known = times[np.isfinite(times)]
+    is_year = (times >= 1800) & (times <= 2100) & (times == np.floor(times))
+    if is_year.sum() == np.count_nonzero(np.abs(known) < 1e6):
+        years = (times[is_year] - 1970).astype("int64").astype("datetime64[Y]")
+        times[is_year] = moments.seconds(years)
     if len(known) and known.min() >= 20_000 and known.max() <= 80_000:
         return np.round((times - _SPREADSHEET_1970) * datasets.DAY)
     return times

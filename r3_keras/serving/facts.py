@@ -24,16 +24,17 @@ class Data:
     scale: list[float] | None = None
 
     @classmethod
-    def of(cls, rows: datasets.Reviews, scale: tuple[float, float]) -> Data:
+    def of(cls, rows: datasets.Reviews, scale: tuple[float, float] | None) -> Data:
         """Describes these rows."""
+        rated = rows.rated()
         return cls(
             fingerprint=rows.fingerprint,
             rows=len(rows),
             users=len(rows.users),
             items=len(rows.items),
             rows_with_text=int(np.count_nonzero(rows.text_hashes)),
-            mean_rating=rows.moments[0],
-            scale=list(scale),
+            mean_rating=rated.moments[0] if len(rated) else None,
+            scale=list(scale or rated.scale) if len(rated) else None,
         )
 
 
@@ -45,8 +46,28 @@ class Validation:
     rmse: float | None = None
     rmse_without_text: float | None = None
     rmse_with_text: float | None = None
+    rmse_without_fields: float | None = None
+    rmse_with_fields: float | None = None
     best_epoch: int | None = None
     epochs: int | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Lists:
+    """The list model's settings, and what the held-out rows chose.
+
+    Attributes:
+        is_personal: False where they could not show any list to beat the most popular items.
+    """
+
+    settings: dict[str, Any]
+    device: str
+    uses_text: bool
+    uses_fields: bool
+    is_personal: bool
+    best_epoch: int
+    validation_rows: int
+    validation_ndcg: float | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,6 +84,7 @@ class Facts:
         validation: The ratings' figures.
         uses_text: Whether text shaped the ratings.
         text: "real", "shuffled" or "none".
+        lists: The same for the lists.
         custom_priors: The names of the priors that are not this project's.
         updates: The fingerprint and size of each batch that was folded in.
         notes: What the heads say, such as which word vectors they read.
@@ -77,6 +99,7 @@ class Facts:
     validation: Validation = Validation()
     uses_text: bool = False
     text: str | None = None
+    lists: Lists | None = None
     custom_priors: list[str] | None = None
     updates: list[dict[str, Any]] | None = None
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)

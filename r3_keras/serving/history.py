@@ -37,8 +37,7 @@ class History:
         counts = np.append(self.user_counts, 0)
         return arrays.starts_of(counts), counts
 
-    def rated_by(self, user_rows: Array) -> tuple[Array, Array]:
-        """(Position in `user_rows`, item row) of every row of these users."""
+    def rows_of(self, user_rows: Array) -> tuple[Array, Array]:
+        """(Position in `user_rows`, place in the history) of every row of these users."""
         starts, counts = (values[user_rows] for values in self.spans)
-        who = np.repeat(np.arange(len(user_rows)), counts)
-        return who, self.item_rows[arrays.ranges(starts, counts)]
+        return np.repeat(np.arange(len(user_rows)), counts), arrays.ranges(starts, counts)

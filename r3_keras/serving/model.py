@@ -4,31 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, ids
+from r3_keras.data import catalogue as catalogue_module
+from r3_keras.data import datasets, fields, ids
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.serving import factors, top
+from r3_keras.serving import factors, popularity, recent, recommending, top
 from r3_keras.serving import facts as facts_module
 from r3_keras.serving import history as history_module
-from r3_keras.storage import fields, files, folder
+from r3_keras.serving import lists as lists_module
+from r3_keras.storage import files, folder
 
 _USERS_AT_ONCE = 1024
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Recommendations:
-    """One entry for each recommended item, by user and then best first."""
-
-    positions: Array  # Of the user, in the list that was asked for.
-    ranks: Array
-    item_rows: Array
-    predictions: Array
+_NOTHING = np.empty(0, np.int64)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,14 +32,14 @@ class Model:
     Attributes:
         users: The users that it knows.
         items: The items that it knows.
-        stars: What predicts ratings.
+        stars: What predicts ratings, unless it was trained for lists alone.
         facts: Its settings, data and validation figures.
-        parts: The "history" and "text" parts, where the model has them.
+        parts: The "lists", "catalogue", "history" and "text" parts, where it has them.
     """
 
     users: ids.IdIndex
     items: ids.IdIndex
-    stars: factors.RatingPredictor
+    stars: factors.RatingPredictor | None
     facts: facts_module.Facts
     parts: Mapping[str, folder.Part] = dataclasses.field(default_factory=dict)
 
@@ -53,46 +47,37 @@ class Model:
     def of(
         cls,
         rows: datasets.Reviews,
-        stars: factors.RatingPredictor,
+        stars: factors.RatingPredictor | None,
         facts: facts_module.Facts,
-        *,
-        state: Arrays,
-        text: Arrays,
+        **parts: Arrays,
     ) -> Model:
-        """A model of these rows, with a solver's `state` and a `text` model. Both may be empty."""
-        facts = dataclasses.replace(
-            facts,
-            data=facts_module.Data.of(rows, stars.scale),
-            uses_text=bool(text),
-            served_by="NumPy" if isinstance(stars, factors.FactorModel) else "Keras",
-        )
-        parts = {"history": fields.flatten(history_module.History.of(rows)) | state, "text": text}
-        return cls(rows.users, rows.items, stars, facts, {n: p for n, p in parts.items() if p})
-
-    @property
-    def info(self) -> dict[str, Any]:
-        """`facts` as JSON values."""
-        return self.facts.to_json()
+        """A model of these rows, which are added to the "history" part."""
+        served_by = "NumPy" if isinstance(stars, factors.FactorModel | None) else "Keras"
+        data = facts_module.Data.of(rows, stars.scale if stars else None)
+        facts = dataclasses.replace(facts, data=data, served_by=served_by)
+        model = cls(rows.users, rows.items, stars, facts).with_parts(**parts)
+        return model.with_parts(history=fields.flatten(history_module.History.of(rows)))
 
     def with_facts(self, **changes: Any) -> Model:
         """The same model, with some of `facts` changed."""
         return dataclasses.replace(self, facts=dataclasses.replace(self.facts, **changes))
 
-    def predict(self, users: ids.Ids, items: ids.Ids) -> Array:
-        """One rating on the scale for each pair. An unknown ID counts as an average one."""
-        return self.stars.predict(users, items)
+    def with_parts(self, **added: folder.Part) -> Model:
+        """The same model, with arrays added to its parts or replaced there."""
+        parts = {n: {**self.parts.get(n, {}), **part} for n, part in added.items() if part}
+        return dataclasses.replace(self, parts={**self.parts, **parts})
 
-    def knows(self, users: ids.Ids = (), items: ids.Ids = ()) -> tuple[Array, Array]:
-        """Which of these users, and which of these items, the model was trained on."""
-        return self.users.rows(users) >= 0, self.items.rows(items) >= 0
+    def save(self, path: files.Path) -> None:
+        """Writes the model folder. An earlier model there is replaced in one step."""
+        serving = {"users": self.users.to_array(), "items": self.items.to_array()}
+        serving |= self.stars.to_arrays() if self.stars else {}
+        info = dataclasses.replace(self.facts, format_version=None).to_json()
+        folder.save(path, info, {"serving": serving, **self.parts})
 
-    def folded(self, purpose: str) -> factors.FactorModel:
-        """The factor tables, which `purpose` needs."""
-        if not isinstance(self.stars, factors.FactorModel):
-            raise errors.InputError(
-                f"{purpose} needs a scorer that folds into tables; train with dot or outer."
-            )
-        return self.stars
+    @property
+    def info(self) -> dict[str, Any]:
+        """`facts` as JSON values."""
+        return self.facts.to_json()
 
     def part(self, name: str, purpose: str) -> folder.Part:
         """The "history" or "text" part, which `purpose` needs."""
@@ -110,72 +95,208 @@ class Model:
 
     @functools.cached_property
     def item_counts(self) -> Array:
-        """How many ratings each item has."""
+        """How many rows each item has."""
         return np.bincount(self.history.item_rows, minlength=len(self.items))
 
+    @functools.cached_property
+    def lists(self) -> lists_module.ListModel | None:
+        """What ranks items, unless the model was trained for ratings alone."""
+        stored = self.parts.get("lists")
+        return fields.restore(lists_module.ListModel, stored) if stored else None
+
+    @functools.cached_property
+    def catalogue(self) -> catalogue_module.Catalogue:
+        """The items' fields, in the order of `items`. There may be none."""
+        return catalogue_module.Catalogue.from_arrays(self.items, self.parts.get("catalogue", {}))
+
+    def rating_predictor(self, purpose: str) -> factors.RatingPredictor:
+        """`stars`, which `purpose` needs."""
+        if self.stars is None:
+            had_none = self.facts.data is not None and self.facts.data.mean_rating is None
+            cause = "its rows had no ratings" if had_none else "it was trained with --task lists"
+            raise errors.InputError(
+                f"{purpose} needs a model of the ratings, and this has none: {cause}. Use "
+                "recommend, or train again with ratings."
+            )
+        return self.stars
+
+    def folded(self, purpose: str) -> factors.FactorModel:
+        """The factor tables, which `purpose` needs."""
+        if not isinstance(stars := self.rating_predictor(purpose), factors.FactorModel):
+            raise errors.InputError(
+                f"{purpose} needs a scorer that folds into tables; train with dot or outer."
+            )
+        return stars
+
+    def predict(self, users: ids.Ids, items: ids.Ids) -> Array:
+        """One rating on the scale for each pair. An unknown ID counts as an average one."""
+        return self.rating_predictor("predict").predict(users, items)
+
+    def knows(self, users: ids.Ids = (), items: ids.Ids = ()) -> tuple[Array, Array]:
+        """Which of these users, and which of these items, the model was trained on."""
+        return self.users.rows(users) >= 0, self.items.rows(items) >= 0
+
+    def recommend(
+        self, users: ids.Ids | None = None, k: int = 10, *, show: Sequence[str] = (), **request: Any
+    ) -> list[list[tuple[Any, ...]]]:
+        """For each user, up to `k` (item, prediction), best first.
+
+        The prediction is the rating; in a model with no ratings, the score. An unknown user gets
+        what is popular now, and `knows` tells which users those are.
+
+        Args:
+            users: User IDs, or None for visitors known only by `after`.
+            k: The most items for each user.
+            show: Catalogue fields to add to each pair.
+            **request: The fields of `recommending.Request`.
+        """
+        asked = errors.made(recommending.Request, "recommend", request)
+        if users is None:
+            users = [""] * (1 if asked.after is None else len(asked.after))
+        rows = self.users.rows(users)
+        return self._as_lists(len(rows), self.recommend_blocks(rows, k, asked), show)
+
+    def similar(
+        self, items: ids.Ids, k: int = 10, *, show: Sequence[str] = (), **filters: Any
+    ) -> list[list[tuple[Any, ...]]]:
+        """For each item, up to `k` (other item, score), most alike first; none for an unknown one.
+
+        `show` is as for `recommend`, and `filters` are the fields of `recommending.Filters`.
+        """
+        rows, wanted = self.items.rows(items), errors.made(recommending.Filters, "similar", filters)
+        return self._as_lists(len(rows), self.similar_blocks(rows, k, wanted), show)
+
+    def _as_lists(
+        self, count: int, blocks: Iterator[recommending.Block], show: Sequence[str]
+    ) -> list[list[tuple[Any, ...]]]:
+        shown = [self.catalogue.field(name) for name in ([show] if isinstance(show, str) else show)]
+        lists: list[list[tuple[Any, ...]]] = [[] for _ in range(count)]
+        for block in blocks:
+            columns = [self.items.strings(block.item_rows), block.values.tolist()]
+            columns += [field.strings(block.item_rows) for field in shown]
+            entries = zip(*columns, strict=True)
+            for position, entry in zip(block.positions.tolist(), entries, strict=True):
+                lists[position].append(entry)
+        return lists
+
+    def _allowed(self, filters: recommending.Filters) -> Array | None:
+        """Marks the items that pass, or None if all do."""
+        allowed = np.full(len(self.items) + 1, filters.candidates is None)  # And the unknown one.
+        for listed, verdict in ((filters.candidates, True), (filters.exclude, False)):
+            if listed is not None:
+                allowed[self.items.rows(listed)] = verdict
+        allowed = allowed[:-1]
+        if filters.min_ratings:
+            allowed &= self.item_counts >= filters.min_ratings
+        for condition in [filters.where] if isinstance(filters.where, str) else filters.where:
+            allowed &= self.catalogue.matches(condition)
+        return None if allowed.all() else allowed
+
     def recommend_blocks(
-        self,
-        user_rows: Array,
-        k: int = 10,
-        *,
-        candidates: ids.Ids | None = None,
-        min_ratings: int = 0,
-        include_rated: bool = False,
-    ) -> Iterator[Recommendations]:
+        self, user_rows: Array, k: int = 10, asked: recommending.Request | None = None
+    ) -> Iterator[recommending.Block]:
         """Yields `recommend` for rows of `users`, a block at a time, as arrays."""
         errors.at_least(1, k=k)
-        errors.at_least(0, min_ratings=min_ratings)
-        tables = self.folded("recommend")
-        allowed = np.arange(len(tables.items))
-        if candidates is not None:
-            allowed = np.setdiff1d(tables.items.rows(candidates), ids.UNKNOWN)
-            if not len(allowed):
-                raise errors.InputError("The model knows none of the candidate items; check them.")
-        if min_ratings:
-            allowed = allowed[self.item_counts[allowed] >= min_ratings]
-        users, items = tables.vectors
-        ranker = self._ranker if len(allowed) == len(tables.items) else top.Ranker(items, allowed)
-        nothing = np.empty(0, np.int64)
-        block = max(1, min(_USERS_AT_ONCE, 2_000_000 // k))
-        for part in arrays.slices(len(user_rows), block):
-            rows = user_rows[part]
-            rated = (nothing, nothing) if include_rated else self.history.rated_by(rows)
-            who, item_rows, products = ranker.best(users[rows], rated, k)
-            ranks = arrays.ranges(
-                np.ones(len(rows), np.int64), np.bincount(who, minlength=len(rows))
+        asked = asked or recommending.Request()
+        lacks_history = "history" not in self.parts and asked.include_rated
+        if asked.by == "next" and self.lists is None:
+            raise errors.InputError(
+                "This model has no ranking part; train again, or order by rating."
             )
-            yield Recommendations(who + part.start, ranks, item_rows, tables.to_ratings(products))
+        if asked.by is None and (self.lists is None or lacks_history):
+            self._orders_by_rating  # noqa: B018
+        elif asked.by != "rating":
+            return self._by_next(user_rows, k, asked)
+        return self._by_rating(user_rows, k, asked)
+
+    @functools.cached_property
+    def _orders_by_rating(self) -> None:
+        """Says so, once."""
+        self.folded("recommend")
+        lacks = "ranking part" if self.lists is None else "history"
+        warnings.warn(f"This model has no {lacks}, so lists are ordered by rating.", stacklevel=5)
+
+    def _seen(self, user_rows: Array, session: tuple[Array, Array]) -> tuple[Array, Array]:
+        who, places = self.history.rows_of(user_rows)
+        return np.append(who, session[0]), np.append(self.history.item_rows[places], session[1])
+
+    def _by_rating(
+        self, user_rows: Array, k: int, asked: recommending.Request
+    ) -> Iterator[recommending.Block]:
+        tables, allowed = self.folded("recommend"), self._allowed(asked)
+        users, items = tables.vectors
+        ranker = self._ranker if allowed is None else top.Ranker(items, np.flatnonzero(allowed))
+        sessions = asked.sessions(len(user_rows), self.items)
+        for part in arrays.slices(len(user_rows), max(1, min(_USERS_AT_ONCE, 2_000_000 // k))):
+            rows, seen = user_rows[part], (_NOTHING, _NOTHING)
+            if not asked.include_rated:
+                seen = self._seen(rows, _within(sessions, part))
+            who, item_rows, products = ranker.best(users[rows], seen, k)
+            yield recommending.Block.of(part, who, item_rows, tables.to_ratings(products))
 
     @functools.cached_property
     def _ranker(self) -> top.Ranker:
         return top.Ranker(self.folded("recommend").vectors[1], np.arange(len(self.items)))
 
-    def recommend(
-        self, users: ids.Ids, k: int = 10, **filters: Any
-    ) -> list[list[tuple[str, float]]]:
-        """For each user, up to `k` (item, predicted rating), best first.
+    @functools.cached_property
+    def past(self) -> popularity.Popularity:
+        """Popularity at any moment."""
+        assert self.lists is not None
+        return popularity.Popularity(
+            self.history.reviews(self.users, self.items), self.lists.half_lives
+        )
 
-        Items are ranked before predictions are clipped to the scale. An unknown user gets the best
-        items overall; `knows` tells which users those are.
+    def requests(
+        self, user_rows: Array, moments: Array, session: tuple[Array, Array]
+    ) -> recent.Recent:
+        """What the list model sees of these users, at these moments, after their sessions."""
+        assert self.lists is not None
+        found = self.lists.window.of_users(self.history, user_rows, moments)
+        if len(session[0]):
+            found = found.followed_by(np.bincount(session[0], minlength=len(found)), session[1])
+        return found
 
-        Args:
-            users: User IDs.
-            k: The most items for each user.
-            **filters: `candidates`, the only items allowed; `min_ratings`, the least number of
-                ratings of an item; `include_rated`, to allow what the user has rated.
-        """
-        rows = self.users.rows(users)
-        lists: list[list[tuple[str, float]]] = [[] for _ in rows]
-        for block in self.recommend_blocks(rows, k, **filters):
-            pairs = zip(
-                self.items.strings(block.item_rows), block.predictions.tolist(), strict=True
-            )
-            for position, pair in zip(block.positions.tolist(), pairs, strict=True):
-                lists[position].append(pair)
-        return lists
+    def _by_next(
+        self, user_rows: Array, k: int, asked: recommending.Request
+    ) -> Iterator[recommending.Block]:
+        ranking, stars, allowed = self.lists, self.stars, self._allowed(asked)
+        assert ranking is not None
+        moments = asked.moments(len(user_rows), ranking.window.newest)
+        sessions = asked.sessions(len(user_rows), self.items)
+        barrier = None if allowed is None else np.where(allowed, np.float32(0), np.float32(-np.inf))
+        for part in recommending.blocks_of(len(user_rows), len(self.items), k):
+            rows, session = user_rows[part], _within(sessions, part)
+            past = self.past if (moments[part] <= ranking.window.newest).any() else None
+            scores = ranking.scores(self.requests(rows, moments[part], session), past)
+            if barrier is not None:
+                scores += barrier
+            if not asked.include_rated:
+                scores[self._seen(rows, session)] = -np.inf
+            penalty = functools.partial(recommending.dislike, stars, rows) if stars else None
+            who, item_rows, values = recommending.best(scores, k, penalty)
+            values = stars.predict_rows(rows[who], item_rows) if stars else values
+            yield recommending.Block.of(part, who, item_rows, values)
 
-    def save(self, path: files.Path) -> None:
-        """Writes the model folder. An earlier model there is replaced in one step."""
-        indexes = {"users": self.users.to_array(), "items": self.items.to_array()}
-        info = dataclasses.replace(self.facts, format_version=None).to_json()
-        folder.save(path, info, {"serving": indexes | self.stars.to_arrays(), **self.parts})
+    def similar_blocks(
+        self, item_rows: Array, k: int, filters: recommending.Filters
+    ) -> Iterator[recommending.Block]:
+        """Yields `similar` for rows of `items`. With no ranking part, it compares the factors."""
+        errors.at_least(1, k=k)
+        allowed = self._allowed(filters)
+        for part in recommending.blocks_of(len(item_rows), len(self.items), k):
+            rows = item_rows[part]
+            if self.lists is None:
+                directions = arrays.unit_rows(self.folded("similar").item_table[:, 1:])
+                scores = directions[rows] @ directions.T
+            else:
+                scores = recommending.similarities(self.lists, rows)
+            scores[np.arange(len(rows)), rows] = scores[rows == ids.UNKNOWN] = -np.inf
+            if allowed is not None:
+                scores[:, ~allowed] = -np.inf
+            yield recommending.Block.of(part, *recommending.best(scores, k))
+
+
+def _within(sessions: tuple[Array, Array], part: slice) -> tuple[Array, Array]:
+    """The sessions of one block of users."""
+    low, high = np.searchsorted(sessions[0], [part.start, part.stop])
+    return sessions[0][low:high] - part.start, sessions[1][low:high]

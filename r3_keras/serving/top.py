@@ -77,3 +77,22 @@ def _merge(
     floor[who[last]] = scores[last]
     kept = order[rank < count]
     return who[kept], places[kept], scores[kept]
+
+
+def largest(scores: Array, count: int) -> Array:
+    """[rows, at most `count`] columns of each row's largest scores, in no order.
+
+    One pass finds the maxima of groups of columns. The winners lie in the best `count` groups.
+    """
+    rows, size = scores.shape
+    if count >= size:
+        return np.tile(np.arange(size), (rows, 1))
+    depth = int((size / count) ** 0.5)
+    if depth < 3:
+        return np.argpartition(scores, -count, axis=1)[:, -count:]
+    groups = size // depth
+    maxima = scores[:, : groups * depth].reshape(rows, depth, groups).max(axis=1)
+    members = largest(maxima, count)[:, :, None] + groups * np.arange(depth)
+    rest = np.tile(np.arange(groups * depth, size), (rows, 1))
+    columns = np.hstack([members.reshape(rows, -1), rest])
+    return np.take_along_axis(columns, largest(np.take_along_axis(scores, columns, 1), count), 1)

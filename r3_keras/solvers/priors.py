@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data import content, datasets
 from r3_keras.numerics import linalg
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus
@@ -90,6 +90,23 @@ class TextPrior:
         """The damped means."""
         summary = self.summary(reviews, visible)
         return summary.means(self.damping) if summary else {}
+
+
+class FieldPrior:
+    """What the catalogue says of each item: the main components of its terms and its vectors."""
+
+    _WIDTH = 64
+
+    def __init__(self, fields: content.Content) -> None:
+        self._inputs = inputs = fields.joined()
+        values, axes = linalg.top_components(
+            lambda x: inputs.T @ (inputs @ x), inputs.shape[1], self._WIDTH
+        )
+        self.loadings = axes / np.sqrt(values) * (0.3 * inputs.shape[0] ** 0.5)
+
+    def features(self, reviews: datasets.Reviews, visible: Array) -> dict[str, Array]:
+        """The components, at a spread of about 0.3."""
+        return {"item": self._inputs @ self.loadings}
 
 
 def custom(regularizers: Sequence[object]) -> list[str] | None:

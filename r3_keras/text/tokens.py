@@ -28,6 +28,8 @@ _KEPT = (string.ascii_letters + string.digits + "'&#;").encode()
 _SPACED = bytes(code if code in _KEPT or code > 127 else 32 for code in range(256))
 # Scripts written without spaces, and emoji, give a token for each character.
 _SINGLES = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}])"
+# Normalising sorts each run of combining marks in quadratic time. No script needs 30 in a row.
+_MANY_MARKS = r"([\pM\x{FF9E}\x{FF9F}]{30})[\pM\x{FF9E}\x{FF9F}]+"
 _BREAKS = r"[^\pL\pM\pN\p{So}']+|[\x{FE0E}\x{FE0F}]"
 
 
@@ -63,7 +65,8 @@ def _words_of(pieces: pa.Array) -> pa.ListArray:
     unescaped = [html.unescape(piece) for piece in pieces.filter(escaped).to_pylist()]
     pieces = pc.replace_with_mask(pieces, escaped, pa.array(unescaped, pa.string()))
     odd = pc.invert(pc.ascii_is_alnum(pieces))
-    text = pc.utf8_lower(pc.utf8_normalize(pieces.filter(odd), "NFKC"))
+    text = pc.replace_substring_regex(pieces.filter(odd), _MANY_MARKS, r"\1")
+    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
     text = pc.replace_substring_regex(pc.replace_substring(text, "’", "'"), _BREAKS, " ")
     text = pc.replace_substring_regex(text, _SINGLES, r" \1 ")
     text = pc.replace_substring_regex(text, r"(^| )'+|'+( |$)", " ")

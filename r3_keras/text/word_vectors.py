@@ -1,9 +1,12 @@
 """Word vectors for a vocabulary: Google News, trained on the spot, or from a file."""
 
+import contextlib
 import dataclasses
+import gzip
 import logging as standard_logging
 import os
 import pathlib
+import zlib
 
 import numpy as np
 from absl import logging
@@ -21,6 +24,7 @@ GOOGLE_NEWS_URL = (
     "word2vec-google-news-300/word2vec-google-news-300.gz"
 )
 GOOGLE_NEWS_MD5 = "a5e5354d40acb95f9ec66d5977d140ef"
+GOOGLE_NEWS_START = b"3000000 300\n"
 
 standard_logging.getLogger("gensim").setLevel(standard_logging.ERROR)
 
@@ -98,18 +102,24 @@ def _train(tokens: tokens_module.Tokens) -> Array:
 
 
 def _check_google_news(path: pathlib.Path) -> None:
-    if (found := files.digest(path, "md5")) != GOOGLE_NEWS_MD5:
-        raise errors.InputError(
-            f"{path.name} has md5 {found}, not {GOOGLE_NEWS_MD5}; delete it from {path.parent} "
-            "and fetch it again."
-        )
+    """Takes gensim's copy by its md5, and Google's own by its first line and its gzip CRC."""
+    if (found := files.digest(path, "md5")) == GOOGLE_NEWS_MD5:
+        return
+    with contextlib.suppress(OSError, EOFError, zlib.error), gzip.open(path) as file:
+        if file.readline(100) == GOOGLE_NEWS_START and file.seek(0, os.SEEK_END):
+            return
+    raise errors.InputError(
+        f"{path.name} has md5 {found}, not {GOOGLE_NEWS_MD5}, and is not Google's own file "
+        f"either; delete it from {path.parent} and fetch it again."
+    )
 
 
 def _google_news(vocabulary: list[str]) -> Array:
     folder = files.cache() / "vectors"
     cut = folder / f"google-news-{cache_keys.for_values(vocabulary)}.npy"
     if not cut.exists():
-        whole = folder / "word2vec-google-news-300.gz"
+        whole = folder / "GoogleNews-vectors-negative300.bin.gz"
+        whole = whole if whole.exists() else folder / "word2vec-google-news-300.gz"
         url = os.environ.get("R3_GOOGLE_NEWS_URL", GOOGLE_NEWS_URL)
         download.fetch(url, whole, check=_check_google_news)
         _check_google_news(whole)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from r3_keras import errors
 from r3_keras.data import datasets
@@ -13,19 +13,6 @@ from r3_keras.solvers import priors
 
 if TYPE_CHECKING:  # Keras is loaded only for a fit.
     from r3_keras.variants import network as network_module
-
-Settings = TypeVar("Settings")
-
-
-def _made(kind: type[Settings], name: str, settings: dict[str, Any]) -> Settings:
-    known = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
-    for setting in settings:
-        if setting not in known:
-            raise errors.InputError(
-                f"{name} does not use the setting {setting}; drop it, or choose a model that does "
-                f"(--preset). Its settings are {', '.join(known)}."
-            )
-    return kind(**settings)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -87,7 +74,7 @@ class R3(paper_method.Paper):
             changes["regularizers"] = [
                 review_head.ReviewHead(vectors=changes.pop("vectors", "train"))
             ]
-        settings = _made(R3, "The paper's model", changes)
+        settings = errors.made(R3, "The paper's model", changes)
         own = {f.name: getattr(settings, f.name) for f in dataclasses.fields(paper_method.Paper)}
         is_exact = settings == R3(**own) and settings.heads == settings.regularizers
         return paper_method.Paper(**own) if is_exact else settings
@@ -104,6 +91,6 @@ class R3(paper_method.Paper):
         is_solvable = settings["scorer"] == "dot" and settings["offsets"] and not has_head
         if is_solvable and settings.get("solves", True):
             del settings["scorer"], settings["offsets"]
-            return _made(ratings_method.Plus, "R3+", settings)
+            return errors.made(ratings_method.Plus, "R3+", settings)
         used = {n: value for n, value in settings.items() if value or n not in ("solves", "habits")}
-        return _made(R3, "R3+ by Adam", {"link": True} | used)
+        return errors.made(R3, "R3+ by Adam", {"link": True} | used)

@@ -1,0 +1,81 @@
+"""What `r3 recommend` and `r3 similar` share: the filters, and the CSV."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from absl import logging
+
+from r3_keras import errors
+from r3_keras.cli import shell
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    """How long a list is, which items may be on it, and what is shown of them."""
+    parser.add_argument("-k", type=int, default=10, help="items on each list (default: 10)")
+    parser.add_argument(
+        "--candidates", metavar="FILE", help="the only items allowed, one ID a line"
+    )
+    parser.add_argument("--exclude", metavar="FILE", help="items to leave out, likewise")
+    parser.add_argument(
+        "--min-ratings", type=int, metavar="N", help="leave out items with fewer rows"
+    )
+    parser.add_argument(
+        "--where", action="append", metavar="FIELD=VALUE", help="of the catalogue; also !=, < and >"
+    )
+    parser.add_argument(
+        "--show", nargs="+", action="extend", metavar="FIELD", help="columns to add"
+    )
+
+
+def filters(arguments: shell.Arguments, model: Any) -> dict[str, Any]:
+    """The filters that were given."""
+    from r3_keras.data import columnar
+    from r3_keras.reading import id_lists
+
+    given = shell.given(arguments, "min_ratings", "where")
+    for name, path in shell.given(arguments, "candidates", "exclude").items():
+        given[name] = columnar.id_keys(id_lists.read(path, "item"))
+    if count := (~model.knows(items=given.get("candidates", ()))[1]).sum():
+        logging.warning("Left out %d candidate(s) that the model does not know.", count)
+    return given
+
+
+def name_unknown(unknown: Sequence[object], consequence: str) -> None:
+    """Warns of IDs that the model does not know."""
+    if len(unknown):
+        shown = ", ".join(map(errors.quote, unknown[:20])) + (", …" if len(unknown) > 20 else "")
+        logging.warning("%d unknown %s: %s", len(unknown), consequence, shown)
+
+
+def write(
+    header: Sequence[str],
+    asked: Any,
+    model: Any,
+    blocks: Iterable[Any],
+    show: Sequence[str],
+    known: Any = None,
+) -> None:
+    """Writes the ID asked for, the rank, the item and its value; then `known`, and the fields."""
+    import pyarrow as pa
+
+    from r3_keras.data import columnar
+    from r3_keras.output import csv_text
+
+    fields = [model.catalogue.field(name) for name in show]
+    asked, items = csv_text.cells(asked), csv_text.cells(columnar.id_strings(model.items))
+    shown = [csv_text.cells(pa.array(field.strings(), pa.string())) for field in fields]
+
+    def lines(block: Any) -> Any:
+        columns = [
+            asked.take(block.positions),
+            block.ranks,
+            items.take(block.item_rows),
+            block.values,
+        ]
+        columns += [] if known is None else [known[block.positions]]
+        return csv_text.lines([*columns, *(cells.take(block.item_rows) for cells in shown)])
+
+    names = csv_text.cells(pa.array([*header, *(field.name for field in fields)]))
+    csv_text.write(sys.stdout.buffer, ",".join(names.to_pylist()), map(lines, blocks))

@@ -1,0 +1,51 @@
+"""A catalogue as numbers."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+from scipy import sparse
+
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Content:
+    """A catalogue as the models read it.
+
+    Attributes:
+        terms: [items, terms] of words, categories and ranges, in rows of length 1.
+        vectors: [items, width] of the user's own vectors, centred and of length 1 or 0.
+    """
+
+    terms: sparse.csr_array
+    vectors: Array
+
+    @classmethod
+    def none(cls, items: int) -> Content:
+        """For items with no fields."""
+        return cls(sparse.csr_array((items, 0), dtype=np.float32), np.zeros((items, 0), np.float32))
+
+    def __bool__(self) -> bool:
+        return bool(self.terms.shape[1] or self.vectors.shape[1])
+
+    def take(self, rows: Array) -> Content:
+        """Some of the items."""
+        return Content(self.terms[rows], self.vectors[rows])
+
+    def joined(self) -> sparse.csr_array:
+        """[items, terms + width]."""
+        return sparse.hstack([self.terms, sparse.csr_array(self.vectors)], format="csr")
+
+    def differs(self, other: Content) -> Array:
+        """Marks the items of which `other` says something else."""
+        return (abs(self.terms - other.terms).sum(axis=1) > 0) | (
+            self.vectors != other.vectors
+        ).any(1)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of every value."""
+        return arrays.digest(self.terms.indptr, self.terms.indices, self.terms.data, self.vectors)

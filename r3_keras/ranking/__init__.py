@@ -1,0 +1,1 @@
+"""The list model, which answers "what next?" with a Keras network on one item embedding."""

@@ -1,0 +1,246 @@
+"""The list model's settings and its fit: train, blend on held-out rows, and go on with all rows."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+from absl import logging
+
+from r3_keras import errors
+from r3_keras.data import content as content_module
+from r3_keras.data import datasets, fields
+from r3_keras.evaluation import selection
+from r3_keras.network import devices, layers, loop
+from r3_keras.numerics import arrays
+from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.ranking import batches, blend, neighbours, network, state, validation
+from r3_keras.serving import facts, lists, model, popularity, recent
+from r3_keras.storage import cache_keys, checkpoints
+from r3_keras.text import corpus
+
+_SLOTS, _SLOTS_OF_A_SET = 20, 50
+_PROFILE_WIDTH, _PROFILE_LENGTH = 128, 2.0
+_WEIGHT_DECAY = 0.5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Lists:
+    """The settings of the list model. None needs tuning.
+
+    Attributes:
+        width: The width of an item's vector.
+        learning_rate: Adam's.
+        epochs: The most epochs.
+        patience: Epochs with no better validation NDCG before stopping.
+        distribute: Spreads Adam over all local GPUs, or over the hosts of `TF_CONFIG`.
+    """
+
+    width: int = 64
+    learning_rate: float = 0.01
+    epochs: int = 12
+    patience: int = 1
+    distribute: bool = False
+
+    def __post_init__(self) -> None:
+        errors.at_least(1, width=self.width, epochs=self.epochs, patience=self.patience)
+        errors.positive(learning_rate=self.learning_rate)
+
+    def trials(self, job: datasets.Job) -> Iterator[selection.Trial[model.Model]]:
+        """A fit with all the content, then one without the text, then one without the fields."""
+        fit = Fit(self, job)
+        best = fit.trial(fit.offered)
+        for name in (name for name, is_offered in vars(fit.offered).items() if is_offered):
+            if len(fit.validation):
+                without = fit.trial(dataclasses.replace(best.uses, **{name: False}))
+                best = without if without.loss <= best.loss else best
+        yield selection.Trial(best.loss, functools.partial(fit.refit, best))
+
+
+def _window(rows: datasets.Reviews, *, is_ordered: bool) -> recent.Window:
+    times, ratings = rows.times[~np.isnan(rows.times)], rows.ratings[~np.isnan(rows.ratings)]
+    newest = float(times.max()) if len(times) and np.ptp(times) else np.nan
+    low, high = (float(ratings.min()), float(ratings.max())) if len(ratings) else (0.0, 0.0)
+    full = min((low + high) / 2, float(np.quantile(ratings, 0.75))) if len(ratings) else 0.0
+    is_sequence = is_ordered or not np.isnan(newest)
+    return recent.Window(
+        _SLOTS if is_sequence else _SLOTS_OF_A_SET, is_sequence, newest, (low, full)
+    )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Trial:
+    """A network that was stopped early, and how its likeliest blend does on the held-out rows."""
+
+    uses: batches.Uses
+    snapshot: Arrays
+    epochs: int
+    sample: blend.Sample
+    likeliest: Array
+    loss: float
+
+
+class Fit:
+    """One network, which every trial restarts, so that it is compiled once."""
+
+    def __init__(self, settings: Lists, job: datasets.Job) -> None:
+        self._settings, self._job, rows = settings, job, job.rows
+        self._content = job.content or content_module.Content.none(len(rows.items))
+        self._window = _window(rows, is_ordered=rows.sequence is not None)
+        self._half_lives = popularity.half_lives(len(rows))
+        self._late = validation.late_rows(rows) & ~np.isnan(self._window.newest)
+        self._held = validation.held_rows(job, self._late)
+        logging.info(
+            "Training the lists on %d rows, with %d held out.",
+            (~self._held).sum(),
+            self._held.sum(),
+        )
+        changed = np.ones(len(rows.items), bool)
+        self._none = neighbours.none(len(rows.items))
+        self._lookalikes = neighbours.lookalikes(
+            self._none, self._content.terms, rows.items, changed
+        )
+        profiles = self._show(~self._held)
+        self.validation = validation.Validation(
+            rows, self._held, self._batches.history, self._batches.past
+        )
+        self.offered = batches.Uses(text=bool(profiles.shape[1]), fields=bool(self._content))
+        with loop.building(job.seed, distribute=settings.distribute):
+            self.network = network.Network(
+                settings.width,
+                self._window,
+                profiles,
+                self._content,
+                batches.negatives_for(len(rows.items)),
+            )
+        self._trainer = loop.Trainer(
+            self.network.objective,
+            settings.learning_rate,
+            distribute=settings.distribute,
+            weight_decay=_WEIGHT_DECAY,
+            undecayed=self.network.undecayed,
+        )
+        self._start = self._trainer.snapshot()
+
+    def _show(self, visible: Array) -> Array:
+        """Lets the fit see these rows, and returns the items' [items, width] review profiles."""
+        every = self._job.rows
+        rows = every.take(visible)
+        # Adam updates whole tables, so steps grow with the data and their number stays bounded.
+        size = max(min(len(every) // 150, 4096), len(every.items) // 16, 256) // 64 * 64
+        self._batches = batches.Batches(
+            rows, self._window, self._half_lives, size, self._settings.width
+        )
+        self._followers = neighbours.followers(rows, self._window.is_sequence)
+        self._text = corpus.summary(every, visible, ["item"], _PROFILE_WIDTH)
+        if self._text is None:
+            return np.zeros((len(every.items), 0), np.float32)
+        return _PROFILE_LENGTH * arrays.unit_rows(self._text.sums["item"])
+
+    def _tables(self, uses: batches.Uses, weights: Array) -> tuple[lists.ListModel, Array]:
+        """The network as it stands, and the lengths that the vectors had."""
+        known = self._batches
+        raw = layers.value(self.network.items(known.has_rows.astype(np.float32), uses.as_input()))
+        counts = known.past.counts(np.arange(len(raw))[None], np.full(1, np.inf))[0]
+        newest = np.nan if np.isnan(self._window.newest) else known.rows.sort_times.max()
+        tables = lists.ListModel(
+            vectors=arrays.unit_rows(raw),
+            query=self.network.query.read(layers.value),
+            window=dataclasses.replace(self._window, newest=float(newest)),
+            half_lives=self._half_lives,
+            counts=counts,
+            least_counts=np.median(counts[known.has_rows], axis=0),
+            is_young=~known.has_rows,
+            followers=self._followers,
+            lookalikes=self._lookalikes if uses.fields else self._none,
+            blend=weights,
+        )
+        return tables, np.linalg.norm(raw, axis=1)
+
+    def _train(self, uses: batches.Uses, epochs: int, *, is_refit: bool) -> int:
+        """Runs Adam, and returns the best epoch."""
+        settings, job = self._settings, self._job
+
+        def review(raw: Array) -> tuple[float | None, str]:
+            line = f"next-item loss {raw[0]:.3f} nats"
+            if is_refit or not len(self.validation):
+                return None, line
+            tables = self._tables(uses, blend.NETWORK)[0]
+            ndcg = self.validation.sample(tables, is_brief=True).gains(blend.NETWORK).mean()
+            return -float(ndcg), f"{line}; the network's validation NDCG@10 {ndcg:.4f}"
+
+        key = cache_keys.for_fit(settings, job.fingerprint, uses, is_refit)
+        extra = np.flatnonzero(self._late) if is_refit else np.empty(0, np.int64)
+        return loop.fit(
+            self._trainer,
+            functools.partial(self._batches.epoch, uses, extra),
+            review,
+            epochs=epochs,
+            patience=settings.patience,
+            seed=2 * job.seed + is_refit,
+            checkpoint=checkpoints.Checkpoint(key, writes=devices.is_chief(settings.distribute)),
+        ).best_epoch
+
+    def trial(self, uses: batches.Uses) -> _Trial:
+        """Trains from the start with this content."""
+        self._trainer.restore(self._start)
+        epochs = self._train(
+            uses, self._settings.epochs if len(self.validation) else 1, is_refit=False
+        )
+        sample = self.validation.sample(self._tables(uses, blend.NETWORK)[0])
+        likeliest = sample.fit(blend.PROPOSAL)
+        loss = float(sample.losses(likeliest).sum() / max(len(self.validation), 1))
+        used = " and ".join(name for name, is_used in vars(uses).items() if is_used) or "IDs alone"
+        logging.info("Validation loss of the lists with %s: %.4f nats.", used, loss)
+        return _Trial(uses, self._trainer.snapshot(), epochs, sample, likeliest, loss)
+
+    def refit(self, best: _Trial) -> model.Model:
+        """Goes on from a trial with every row, the newest twice, and folds the network."""
+        job, uses = self._job, best.uses
+        weights, ndcg = blend.choose(best.sample, best.likeliest)
+        logging.info("Training the lists on all %d rows.", len(job.rows))
+        self._trainer.restore(best.snapshot)
+        profiles = self._show(np.ones(len(job.rows), bool))
+        if self.offered.text:
+            self.network.items.profiles.assign(profiles)
+        self._train(uses, 1 if best.epochs <= 3 else 2, is_refit=True)
+        tables, lengths = self._tables(uses, weights)
+        items = self.network.items
+        term_vectors, vector_map = (
+            layers.value(weight) if uses.fields and weight is not None else None
+            for weight in (items.term_vectors, items.vector_map)
+        )
+        known = state.State(
+            is_ordered=job.rows.sequence is not None,
+            lengths=lengths,
+            term_vectors=term_vectors,
+            vector_map=vector_map,
+        )
+        about = facts.Lists(
+            settings=cache_keys.describe(self._settings),
+            device=devices.name(),
+            uses_text=uses.text,
+            uses_fields=uses.fields,
+            is_personal=weights is not blend.POPULARITY,
+            best_epoch=best.epochs,
+            validation_rows=len(self.validation),
+            validation_ndcg=ndcg if len(self.validation) else None,
+        )
+        return model.Model.of(
+            *(job.rows, None, facts.Facts(seed=job.seed, device=about.device, lists=about)),
+            lists=fields.flatten(tables) | fields.flatten(known, "state."),
+            text=fields.flatten(self._text_model(profiles), "lists.") if uses.text else {},
+        )
+
+    def _text_model(self, profiles: Array) -> state.TextModel:
+        assert self._text is not None
+        encoder, weights = self._text.encoder, layers.value(self.network.items.text_map)
+        return state.TextModel(
+            vocabulary=encoder.vocabulary,
+            idf=encoder.idf,
+            words=(encoder.loadings @ weights).astype(np.float16),
+            centre=self._text.centre @ weights,
+            length=float(np.linalg.norm(profiles[profiles.any(axis=1)] @ weights, axis=1).mean()),
+        )

@@ -1,0 +1,98 @@
+"""Each item's closest few, which catch what a short vector misses. Cost is linear in the rows."""
+
+import numpy as np
+import sparse_dot_topn
+from scipy import sparse
+
+from r3_keras.data import datasets, ids
+from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics.arrays import Array
+from r3_keras.serving import lists, popularity
+
+MOST = 40
+_REACH, _BACKWARDS, _DAMPING = 8, 0.5, 3.0
+# A term that more items share says little of any two, and would make the cost quadratic.
+_MOST_SHARING = 1000
+
+
+def none(items: int) -> lists.Neighbours:
+    """No neighbours."""
+    return lists.Neighbours(np.zeros((items, 0), np.int32), np.zeros((items, 0), np.float32))
+
+
+def _best(
+    left: sparse.sparray, right: sparse.sparray, items: ids.IdIndex, most: int
+) -> sparse.csr_array:
+    """The largest few in each row of a product. Ties fall by a hash, never by ID."""
+    jitter = sparse.diags_array(1 + 1e-3 * (items.hashes() / 2.0**64))
+    left, right = (sparse.csr_matrix(m, dtype=np.float32) for m in (left, right @ jitter))
+    if not (left.nnz and right.nnz):
+        return sparse.csr_array((left.shape[0], len(items)), dtype=np.float32)
+    found = sparse_dot_topn.sp_matmul_topn(left, right, most, n_threads=parallel.cores())
+    return sparse.csr_array(found)
+
+
+def _table(weights: sparse.sparray, items: ids.IdIndex) -> lists.Neighbours:
+    best = _best(weights, sparse.eye_array(len(items)), items, MOST)
+    lengths = np.diff(best.indptr)
+    filled = np.arange(lengths.max()) < lengths[:, None]
+    table = lists.Neighbours(np.zeros(filled.shape, np.int32), np.zeros(filled.shape, np.float32))
+    table.rows[filled], table.weights[filled] = best.indices, best.data
+    return table
+
+
+def _matrix(table: lists.Neighbours, size: int) -> sparse.csr_array:
+    own, slots = np.nonzero(table.weights)
+    return sparse.csr_array(
+        (table.weights[own, slots], (own, table.rows[own, slots])), (size, size)
+    )
+
+
+def _scaled(matrix: sparse.sparray, counts: Array, power: float) -> sparse.sparray:
+    scale = sparse.diags_array(((counts + _DAMPING) ** power).astype(np.float32))
+    return scale @ matrix @ scale
+
+
+def _pairs(rows: datasets.Reviews, is_sequence: bool, is_new: Array) -> sparse.csr_array:
+    """[items, items]: how often one came soon after another, where either row `is_new`."""
+    weights = popularity.user_weights(rows).astype(np.float32)
+    total = sparse.csr_array((len(rows.items),) * 2, dtype=np.float32)
+    for distance in range(1, (_REACH if is_sequence else 2 * _REACH) + 1):
+        same = rows.user_rows[distance:] == rows.user_rows[:-distance]
+        first = np.flatnonzero(same & (is_new[distance:] | is_new[:-distance]))
+        strengths = weights[rows.user_rows[first]] * (distance**-0.75 if is_sequence else 0.4)
+        cells = rows.item_rows[first], rows.item_rows[first + distance]
+        total += sparse.csr_array((strengths, cells), total.shape)
+    return total + total.T * np.float32(_BACKWARDS if is_sequence else 1)
+
+
+def followers(rows: datasets.Reviews, is_sequence: bool) -> lists.Neighbours:
+    """The items that people had close to each item, beyond what their counts explain."""
+    pairs = _pairs(rows, is_sequence, np.ones(len(rows), bool))
+    return _table(_scaled(pairs, rows.counts("item"), -0.5), rows.items)
+
+
+def with_rows(
+    table: lists.Neighbours, change: datasets.Change, is_sequence: bool
+) -> lists.Neighbours:
+    """`followers` after a change."""
+    after = change.after
+    before = arrays.grown(change.before.counts("item"), len(after.items))
+    pairs = _scaled(_matrix(table, len(before)), before, 0.5) + _pairs(
+        after, is_sequence, change.is_added
+    )
+    return _table(_scaled(pairs, after.counts("item"), -0.5), after.items)
+
+
+def lookalikes(
+    table: lists.Neighbours, terms: sparse.csr_array, items: ids.IdIndex, changed: Array
+) -> lists.Neighbours:
+    """The items whose terms are most like each item's, given a `table` from before `changed`."""
+    if not terms.shape[1]:
+        return none(len(items))
+    sharing = np.bincount(terms.indices, minlength=terms.shape[1])
+    rare = terms[:, np.flatnonzero(sharing <= min(max(len(items) / 10, 50), _MOST_SHARING))]
+    only, others = (sparse.diags_array(mask.astype(np.float32)) for mask in (changed, ~changed))
+    found = _best(only @ rare, rare.T, items, MOST + 1).power(2) * np.float32(0.3)
+    found -= sparse.diags_array(found.diagonal())
+    return _table(found + others @ (found.T + _matrix(table, len(items)) @ others), items)

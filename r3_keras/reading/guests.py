@@ -1,0 +1,49 @@
+"""Names such as "Anonymous", which stand for many people."""
+
+import collections
+import dataclasses
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from absl import logging
+
+from r3_keras import errors
+from r3_keras.data import columnar, datasets, ids
+from r3_keras.numerics import arrays
+from r3_keras.reading import cells
+
+_NAMES = (
+    r"(?i)^[\[(<]?(an? )?(anonymous|anon|anonym|anonyme|an[oó]nimo|guest|unknown|deleted|"
+    r"((anonymous|guest|deleted|verified|amazon|kindle|google|unknown)[ _])?"
+    r"(customer|user|buyer|shopper|reviewer))[\])>.]?$"
+)
+
+
+def told_apart(reviews: datasets.Reviews) -> datasets.Reviews:
+    """Makes each such row a user of its own, named after its content so that order is no matter."""
+    names = columnar.id_strings(reviews.users)
+    # A lone "user" or "customer" may well be one account's name.
+    is_shared = cells.mask(pc.match_substring_regex(names, _NAMES)) & ~cells.mask(
+        pc.is_in(
+            pc.utf8_lower(names), pa.array(["user", "customer", "buyer", "shopper", "reviewer"])
+        )
+    )
+    if not is_shared.any():
+        return reviews
+    rows = np.flatnonzero(is_shared[reviews.user_rows])
+    guests, seen = reviews.take(rows), collections.Counter[str]()
+    hashes = guests.pair_hashes()
+    for part in (guests.sort_times, np.nan_to_num(guests.ratings, nan=np.inf), guests.text_hashes):
+        hashes = arrays.mix(hashes + part.view(np.uint64))
+    own = []
+    for name, code in zip(guests.users.strings(guests.user_rows), hashes.tolist(), strict=True):
+        seen[name := f"{name} #{code:016x}"] += 1
+        own.append(f"{name}-{seen[name]}")
+    logging.warning(
+        "%d row(s) are by %s, which is many people; each is kept as a one-off user.",
+        *(len(rows), " or ".join(map(errors.quote, names.filter(is_shared)[:5]))),
+    )
+    users, user_rows = reviews.users.union(ids.IdIndex.of(sorted(own))), reviews.user_rows.copy()
+    user_rows[rows] = users.rows(own)
+    return dataclasses.replace(reviews, users=users, user_rows=user_rows).compact()

@@ -1,0 +1,146 @@
+"""The list model's tables, and the scores that they give.
+
+    score = query · item vector + popularity's weights · log counts + boosts from neighbours
+
+A blend, fitted to held-out rows, weighs each term by the kind of request.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from r3_keras.numerics.arrays import Array
+from r3_keras.serving import popularity, query, recent
+
+CONTEXTS, HALF_LIVES, BOOSTS = 8, 4, 3
+# The blend's columns: the query's product, the network's own use of popularity, each count, and
+# each of the two tables' boosts.
+TERMS = 2 + HALF_LIVES + 2 * BOOSTS
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Neighbours:
+    """For each item, the [items, most] `rows` that it leads to, with `weights` (0 for none)."""
+
+    rows: Array
+    weights: Array
+
+    def boosts(self, asked: recent.Recent, is_sequence: bool) -> tuple[Array, Array]:
+        """Rising keys, request × items + item, of the neighbours; and their [keys, BOOSTS].
+
+        The boosts come from the last few items, from all the recent ones, and from the last.
+        """
+        who, slots = np.nonzero(asked.pulls * bool(self.rows.size))
+        sources = asked.items[who, slots]
+        strengths = self.weights[sources] * asked.pulls[who, slots, None]
+        keys = (who[:, None] * len(self.rows) + self.rows[sources]).ravel()
+        keys, places = np.unique(keys, return_inverse=True)
+        filled = np.minimum(asked.lengths, asked.items.shape[1])[who]
+        says = (is_sequence * 0.6**slots, filled**-0.5, is_sequence * (slots == 0))
+        near, every, last = (
+            np.bincount(places, (strengths * say[:, None]).ravel(), len(keys)) for say in says
+        )
+        return keys, np.stack([3 * np.sqrt(near), 3 * np.sqrt(every), 10 * last], axis=1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class ListModel:
+    """All that ranks items, but for the users' histories.
+
+    Attributes:
+        vectors: [items, width] of length 1. They serve the history and the candidates.
+        query: The weights that make a query of them.
+        window: How a history is read.
+        half_lives: See `popularity.half_lives`.
+        counts: [items, half-lives] after the newest row.
+        least_counts: [half-lives] a typical item's, which a young one is credited with.
+        is_young: [items] marks those that had no row in training.
+        followers: The items that people had soon after, or before, each item.
+        lookalikes: The items whose catalogue fields are most like each item's.
+        blend: [CONTEXTS, TERMS].
+    """
+
+    vectors: Array
+    query: query.Weights
+    window: recent.Window
+    half_lives: Array
+    counts: Array
+    least_counts: Array
+    is_young: Array
+    followers: Neighbours
+    lookalikes: Neighbours
+    blend: Array
+
+    def features(self, counts: Array, item_rows: Array | slice = slice(None)) -> Array:
+        """The features of these items' counts."""
+        least = self.is_young[item_rows][..., None] * self.least_counts
+        return popularity.features(np.maximum(counts, least))
+
+    @functools.cached_property
+    def columns(self) -> Array:
+        """[width + half-lives, items]: the vectors above the popularity after the newest row."""
+        return np.vstack([self.vectors.T, self.features(self.counts).T]).copy("C")
+
+    def contexts(self, asked: recent.Recent) -> Array:
+        """[requests, CONTEXTS]: each request's kind. The last says that the counts are stale."""
+        has_items, is_live = asked.gaps[:, 0] < recent.NO_GAP, asked.moments > self.window.newest
+        away = has_items * asked.gaps[:, 0] / recent.LONGEST_GAP
+        kinds = [
+            has_items,
+            has_items & (away < 0.25),
+            away,
+            has_items * (np.log1p(asked.lengths) / 3 - 0.7),
+        ]
+        return np.array([*kinds, ~has_items, is_live, is_live * away, is_live], np.float32).T
+
+    def network(self, asked: recent.Recent) -> tuple[Array, Array]:
+        """See `query.query`."""
+        inputs = self.vectors[asked.items], asked.pulls, asked.gaps
+        return query.query(self.query, *inputs, is_sequence=self.window.is_sequence)
+
+    def terms(self, asked: recent.Recent, item_rows: Array, counts: Array) -> Array:
+        """[requests, items, TERMS] for [requests, items] rows with these counts."""
+        queries, gates = self.network(asked)
+        features = self.features(counts, item_rows)
+        terms = [
+            self.vectors[item_rows] @ queries[:, :, None],
+            features @ gates[:, :, None],
+            features,
+        ]
+        wanted = np.arange(len(asked))[:, None] * len(self.vectors) + item_rows
+        for table in (self.followers, self.lookalikes):
+            keys, boosts = table.boosts(asked, self.window.is_sequence)
+            at = np.searchsorted(keys, wanted)
+            at[np.append(keys, -1)[at] != wanted] = -1
+            terms.append(np.pad(boosts, ((0, 1), (0, 0)))[at])
+        return np.concatenate(terms, axis=2, dtype=np.float32)
+
+    def queries(self, asked: recent.Recent) -> tuple[Array, Array]:
+        """[requests, width + half-lives] to multiply by `columns`, and the boosts' weights."""
+        weights, (queries, gates) = self.contexts(asked) @ self.blend, self.network(asked)
+        gates = gates * weights[:, 1:2] + weights[:, 2 : 2 + HALF_LIVES]
+        return np.hstack([queries * weights[:, :1], gates]), weights[:, -2 * BOOSTS :]
+
+    def scores(self, asked: recent.Recent, past: popularity.Popularity | None = None) -> Array:
+        """[requests, items]: `terms`, blended. Moments up to the newest row's need the `past`."""
+        queries, weights = self.queries(asked)
+        if past is None:
+            scores = queries @ self.columns
+        else:
+            queries, gates = queries[:, :-HALF_LIVES], queries[:, -HALF_LIVES:]
+            scores, every = queries @ self.columns[:-HALF_LIVES], np.arange(len(self.vectors))
+            moments = np.where(asked.moments > self.window.newest, np.inf, asked.moments)
+            for moment in np.unique(moments):
+                counts, own = past.counts(every[None], moment[None])[0], moments == moment
+                scores[own] += gates[own] @ self.features(counts).T
+        own_weights = weights[:, :BOOSTS], weights[:, BOOSTS:]
+        for table, own in zip((self.followers, self.lookalikes), own_weights, strict=True):
+            if table.rows.size:
+                keys, boosts = table.boosts(asked, self.window.is_sequence)
+                scores.reshape(-1)[keys] += np.einsum(
+                    "kb,kb->k", boosts, own[keys // len(table.rows)]
+                )
+        return scores
