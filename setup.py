@@ -7,19 +7,24 @@ import setuptools
 setuptools.setup(
     name="r3-keras",
     version="0.1.0",
-    description="Review-regularised rating prediction: trains on text, serves from IDs alone.",
+    description="Stars and lists from reviews: trains on text, serves from IDs alone.",
     long_description=pathlib.Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=setuptools.find_packages(
         include=["r3_keras*", "baselines*", "experiments*", "data_prep*"]
     ),
-    package_data={"r3_keras": ["py.typed"], "baselines.published": ["*.c", "*.py2"]},
+    package_data={
+        "r3_keras": ["py.typed"],
+        "r3_keras.web": ["page.*"],
+        "baselines.published": ["*.c", "*.py2"],
+    },
     install_requires=[
         "absl-py>=2.1",
         "backports.zstd>=1.0",
         "chardet>=7.8",
         "duckdb>=2.0.1",
+        "fastapi>=0.170",
         "filelock>=4.7",
         "gensim>=4.4",
         "importlib_resources",  # tensorflow-datasets needs it and does not declare it.
@@ -28,6 +33,7 @@ setuptools.setup(
         "matplotlib>=3.9",
         "numpy>=2.2",
         "pandas>=2.2",
+        "prometheus-client>=0.27",
         "py7zr>=1.1",
         "pyarrow>=26",
         "python-calamine>=0.4",
@@ -40,13 +46,14 @@ setuptools.setup(
         "tensorflow-datasets>=4.9.9",
         "threadpoolctl>=3.5",
         "tqdm>=4.66",
+        "uvicorn[standard]>=0.58",
         "xopen>=2.1",
         "xxhash>=3.5",
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22.1"],
         "peers": ["implicit", "myfm", "scikit-surprise", "setuptools<80"],
-        "dev": ["import-linter", "mypy", "openpyxl", "pytest", "pytest-xdist", "ruff"],
+        "dev": ["httpx", "import-linter", "mypy", "openpyxl", "pytest", "pytest-xdist", "ruff"],
     },
     entry_points={
         "console_scripts": ["r3=r3_keras.cli.main:main", "r3-paper=experiments.cli:main"]

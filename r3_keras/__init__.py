@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 _MODULES = {
     "api.ablation": "ablate",
     "api.evaluating": "evaluate explain",
+    "api.forgetting": "forget",
     "api.loading": "load",
     "api.training": "train",
     "api.updating": "update",
@@ -31,6 +32,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names.s
 if TYPE_CHECKING:
     from r3_keras.api.ablation import ablate
     from r3_keras.api.evaluating import evaluate, explain
+    from r3_keras.api.forgetting import forget
     from r3_keras.api.loading import load
     from r3_keras.api.training import train
     from r3_keras.api.updating import update
@@ -51,7 +53,7 @@ if TYPE_CHECKING:
 __all__ = [
     "R3", "CoRatingPrior", "Head", "InputError", "Lists", "Model", "R3Error", "ReviewHead",
     "Sample", "Scorer", "Solves", "TextPrior", "TrainingError", "ablate", "evaluate", "explain",
-    "export", "inspect", "load", "read", "train", "update",
+    "export", "forget", "inspect", "load", "read", "train", "update",
 ]  # fmt: skip
 
 

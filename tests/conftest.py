@@ -9,6 +9,7 @@ import pytest
 import r3_keras
 from r3_keras.cli import main
 from r3_keras.data import splits
+from tests import helpers
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,13 +43,31 @@ def quick():
 
 @pytest.fixture(scope="session")
 def model(frame, quick):
-    return r3_keras.train(frame, preset=quick)
+    return helpers.train_stars(frame, preset=quick)
 
 
 @pytest.fixture(scope="session")
 def folder(model, tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "model"
     model.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def rows():
+    return helpers.shop()
+
+
+@pytest.fixture(scope="session")
+def shop(rows, quick):
+    """Stars and lists, with text and a catalogue."""
+    return r3_keras.train(rows, items=helpers.shop_items(), preset=quick)
+
+
+@pytest.fixture(scope="session")
+def shop_folder(shop, tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "shop"
+    shop.save(path)
     return path
 
 
@@ -83,19 +102,27 @@ def server(monkeypatch):
             if self.path not in self.server.pages:
                 return self.send_error(404)
             body, length = self.server.pages[self.path]
-            self.send_response(200)
-            self.send_header("Content-Length", str(length))
+            start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * self.server.resumes
+            self.server.starts.append(start)
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", str(length - start))
+            if start:
+                self.send_header("Content-Range", f"bytes {start}-{length - 1}/{length}")
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(body[start:])
+            self.server.stall.wait(5)
 
         def log_message(self, *_):
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
         running.pages, running.requests = {}, []
+        running.starts, running.resumes, running.stall = [], True, threading.Event()
+        running.stall.set()
         running.url = f"http://127.0.0.1:{running.server_port}"
         threading.Thread(target=running.serve_forever, args=(0.02,), daemon=True).start()
         yield running
+        running.stall.set()
         running.shutdown()
 
 

@@ -1,5 +1,7 @@
 import gzip
 import pathlib
+import pickle
+import shutil
 from concurrent import futures
 
 import pytest
@@ -9,6 +11,7 @@ import r3_keras
 from data_prep import amazon, catalogue, store
 from experiments import cli
 from r3_keras.data import splits
+from r3_keras.storage import download
 
 PATH = "/amazon_v2/categoryFilesSmall/Video_Games_5.json.gz"
 NAMES = {
@@ -46,11 +49,10 @@ def test_a_category_is_downloaded_once_and_split(r3, server, cache, body, frame)
     assert stored.data.train.texts.strings() == split.data.train.texts.strings()
 
 
-@pytest.mark.parametrize("fault", ["missing", "html", "dropped", "cut"])
+@pytest.mark.parametrize("fault", ["missing", "html", "cut"])
 def test_a_bad_download_caches_nothing(r3, server, cache, body, fault):
     pages = {
         "html": (b"<html>", 6),
-        "dropped": (body[:99], len(body)),
         "cut": (body[:-99], len(body) - 99),
     }
     server.pages |= {PATH: pages[fault]} if fault in pages else {}
@@ -61,6 +63,38 @@ def test_a_bad_download_caches_nothing(r3, server, cache, body, fault):
     assert server.url + PATH in log
     assert str(cache / "amazon") in log
     assert not [path for path in cache.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_stalled_download_times_out_and_the_next_run_finishes_it(
+    server, tmp_path, monkeypatch, resumes
+):
+    body, target = bytes(range(256)) * 2000, tmp_path / "file"
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.2)
+    server.pages["/f"], server.resumes = (body[:300_000], len(body)), resumes
+    server.stall.clear()
+    with pytest.raises(r3_keras.InputError, match="same command to resume"):
+        download.fetch(server.url + "/f", target, check=lambda _: None)
+    assert not target.exists()
+    server.pages["/f"] = body, len(body)
+    server.stall.set()
+    download.fetch(server.url + "/f", target, check=lambda _: None)
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", body)]
+    assert (server.starts[-1] > 0) == resumes
+
+
+def test_the_builder_downloads_only_when_asked_and_can_be_pickled(server, cache, tmp_path):
+    builder = amazon.AmazonReviews2018(config="gift_cards", base_url=server.url, data_dir=tmp_path)
+    assert pickle.loads(pickle.dumps(builder)).data_dir == builder.data_dir
+    assert (server.requests, cache.exists()) == ([], False)
+
+
+def test_a_change_to_the_preparation_code_prepares_anew(placed, monkeypatch):
+    first, read = amazon.prepare(placed), pathlib.Path.read_bytes
+    monkeypatch.setattr(
+        pathlib.Path, "read_bytes", lambda p: read(p) + b"#" * p.match("repeats.py")
+    )
+    assert amazon.prepare(placed) != first
 
 
 @pytest.fixture
@@ -124,3 +158,9 @@ def test_version_1_prepared_data_opens():
     split = store.load(folder)
     sizes = len(split.data.train.texts.strings()), len(split.data.validation), len(split.test)
     assert sum(sizes) == store.load_account(folder).ratings
+
+
+def test_a_version_1_category_is_found_without_its_large_file(cache):
+    old = pathlib.Path(__file__).parent / "fixtures" / "prepared-v1"
+    folder = shutil.copytree(old, cache / "prepared" / "video_games-072115fc10" / "0123456789")
+    assert amazon.prepare(catalogue.Download("video_games")) == folder

@@ -17,8 +17,9 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 from r3_keras.cli import main
 from r3_keras.network import devices
 assert devices.strategy().num_replicas_in_sync == 2
-for preset, out in [(["--preset=paper", "--l2=10", "--epochs=6"], "paper")]:
-    assert main.main(["train", "a.parquet", "--distribute", "--out", out, *preset]) == 0
+runs = {"paper": ["--preset=paper", "--l2=10", "--epochs=6"], "lists": ["--text=none"]}
+for out, flags in runs.items():
+    assert main.main(["train", f"{out}.parquet", "--distribute", "--out", out, *flags]) == 0
 """
 
 
@@ -31,11 +32,14 @@ def alone(frame):
     return rmse(r3_keras.train(frame[400:], preset="paper", l2=10.0, epochs=6), frame)
 
 
-def test_two_local_devices_match_one(frame, alone, python, tmp_path):
-    frame[400:].to_parquet(tmp_path / "a.parquet")
+def test_two_local_devices_match_one(frame, rows, alone, python, tmp_path):
+    frame[400:].to_parquet(tmp_path / "paper.parquet")
+    rows[:1500].to_parquet(tmp_path / "lists.parquet")
     done = python("-c", TWO_DEVICES, cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert done.returncode == 0, done.stderr
     assert rmse(r3_keras.load(tmp_path / "paper"), frame) == pytest.approx(alone, rel=0.005)
+    one, two = r3_keras.train(rows[:1500], text="none"), r3_keras.load(tmp_path / "lists")
+    assert (one.lists.vectors * two.lists.vectors).sum(axis=1).min() > 0.99
 
 
 def test_two_workers_resume_after_a_kill_and_only_the_chief_saves(frame, alone, tmp_path, cache):

@@ -37,7 +37,7 @@ def test_a_version_1_model_opens_whole():
     barely = r3_keras.update(model, same.assign(time=old.times + 1))
     assert barely is not model
     np.testing.assert_allclose(barely.predict(rows.user, rows.item), rows.prediction, atol=2e-3)
-    assert r3_keras.explain(model, rows.item[0], rows).kind == "prior"
+    assert r3_keras.explain(model, rows.item[0], rows).reviews
     assert r3_keras.update(model, rows.assign(user="new")).knows(["new"])[0].all()
 
 
@@ -104,7 +104,7 @@ def flip(path):
 )
 def test_a_bad_folder_gets_a_clear_error(r3, copy, name, damage, message):
     damage(next(copy.glob(name)))
-    status, out, log = r3("recommend", copy, "--all")
+    status, out, log = r3("recommend", copy, "--all", "--by=rating")
     assert (status, out, log.count("\n")) == (2, "", 1)
     assert message in log
 

@@ -12,6 +12,7 @@ from r3_keras.numerics import link
 from r3_keras.ratings import habits, head, sampler
 from r3_keras.solvers import priors, ridge
 from r3_keras.storage import checkpoints
+from tests.helpers import train_stars
 
 
 def test_posterior_draws_match_numpy(split):
@@ -88,7 +89,7 @@ def test_habits_follow_a_planted_drift():
     rows = dataclasses.replace(rows, ratings=drift + 0.3 * rng.normal(size=len(rows)))
     last = splits.last_ratings(rows)
     with_habits, without = (
-        r3_keras.train(rows.take(~last), rank=1, habits=used, solves=sampler.Solves(sweeps=16))
+        train_stars(rows.take(~last), rank=1, habits=used, solves=sampler.Solves(sweeps=16))
         for used in (True, False)
     )
     errors = [metrics.residuals(m, rows.take(last), rows.scale) for m in (with_habits, without)]
@@ -123,7 +124,7 @@ def test_the_validation_rmse_describes_the_whole_model():
     # The vectors alone cannot see that each user's last two ratings share a mood; habits can.
     mood = np.outer(rng.normal(size=3000), [0] * 5 + [1] * 3).ravel()
     rows = dataclasses.replace(rows, ratings=mood + 0.2 * rng.normal(size=len(rows)))
-    model = r3_keras.train(rows, rank=1, solves=sampler.Solves(sweeps=16))
+    model = train_stars(rows, rank=1, solves=sampler.Solves(sweeps=16))
     assert model.info["validation"]["rmse"] < 0.45
     assert model.info["device"].startswith("CPU") and "Keras" not in model.info["device"]
 
@@ -150,7 +151,7 @@ def generated(shape, seed):
 
 def against_offsets(train, test):
     rows = splits.for_training(r3_keras.read(train))
-    models = r3_keras.train(rows), pmf.Pmf(rank=0).fit(datasets.TrainingData(rows, rows), seed=0)
+    models = train_stars(rows), pmf.Pmf(rank=0).fit(datasets.TrainingData(rows, rows), seed=0)
     ours, theirs = (metrics.rmse(metrics.residuals(m, test, rows.scale)) for m in models)
     return ours / theirs
 
@@ -167,7 +168,7 @@ def test_no_one_account_steers_the_stars(rating):
     items = [*train.item.unique(), *(f"made up {n}" for n in range(700))]
     account = pd.DataFrame({"user": "shill", "item": items, "rating": rating, "time": 1.5e9})
     clean, steered = (
-        metrics.rmse(metrics.residuals(r3_keras.train(rows), test, (1, 5)))
+        metrics.rmse(metrics.residuals(train_stars(rows), test, (1, 5)))
         for rows in (train, pd.concat([train, account]))
     )
     assert steered < 1.005 * clean
@@ -186,7 +187,7 @@ def test_a_fit_depends_on_no_earlier_call(frame, quick):
 def test_the_ratings_train_without_tensorflow(python):
     script = """
 import sys, r3_keras
-r3_keras.train(r3_keras.Sample(rows=300).table())
+r3_keras.train(r3_keras.Sample(rows=300).table(), task="ratings")
 assert not {"tensorflow", "keras"} & set(sys.modules)
 """
     done = python("-c", script)

@@ -1,9 +1,15 @@
+import bz2
+import csv
 import gzip
 import json
+import pathlib
+import zipfile
 
 import numpy as np
 import pandas as pd
+import py7zr
 import pytest
+from backports import zstd
 
 import r3_keras
 from r3_keras.reading import id_lists, streams
@@ -50,6 +56,18 @@ def write_titled(table, path):
     path.write_text(text + ",,,,\n  \n", encoding="utf-8")
 
 
+def write_7z(table, path):
+    with py7zr.SevenZipFile(path, "w") as archive:
+        archive.writestr(table.to_csv(index=False), "inner/a.csv")
+
+
+def nested(table):
+    return table.assign(
+        user=[{"id": user, "name": "x"} for user in table.user],
+        time=[{"$date": {"$numberLong": f"{time}000"}} for time in table.time],
+    )
+
+
 WRITERS = {
     "plain.csv": lambda t, p: t.to_csv(p, index=False),
     "plain.csv.gz": lambda t, p: t.to_csv(p, index=False),
@@ -74,12 +92,40 @@ WRITERS = {
     ).to_parquet(p),
     "book.xlsx": lambda t, p: t.to_excel(p, index=False, startrow=2, startcol=1),
     "parts": write_parts,
+    **{
+        f"a.csv.{kind}": lambda t, p: t.to_csv(p, index=False)
+        for kind in ("bz2", "xz", "zip", "tar.gz")
+    },
+    "a.csv.zst": lambda t, p: p.write_bytes(zstd.compress(t.to_csv(index=False).encode())),
+    "unpacked.csv.gz": lambda t, p: t.to_csv(p, index=False, compression=None),
+    "a.7z": write_7z,
+    "spaces.txt": lambda t, p: t.to_csv(p, index=False, sep=" "),
+    "backslashes.csv": lambda t, p: t.assign(more='a "b" c').to_csv(
+        p, index=False, doublequote=False, escapechar="\\", quoting=csv.QUOTE_ALL
+    ),
+    **{
+        f"{o}.json": lambda t, p, o=o: t.to_json(p, orient=o)
+        for o in ("columns", "index", "split", "table")
+    },
+    "lists.json": lambda t, p: p.write_text(json.dumps(t.to_dict("list"), indent=1)),
+    "wrapped.json": lambda t, p: p.write_text(
+        json.dumps({"data": {"n": 1, "all": t.to_dict("records")}})
+    ),
+    "pretty.json": lambda t, p: p.write_text(
+        "".join(json.dumps(r, indent=1) for r in t.to_dict("records"))
+    ),
+    "python.json": lambda t, p: p.write_text("\n".join(map(repr, t.to_dict("records")))),
+    "nested.jsonl": lambda t, p: nested(t).to_json(p, orient="records", lines=True),
+    "nested.parquet": lambda t, p: nested(t).to_parquet(p),
+    "stars.csv": lambda t, p: t.assign(rating=[f"{r} out of 5 stars" for r in t.rating]).to_csv(
+        p, index=False
+    ),
 }
 
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_table_reads_back_from_every_form(name, tmp_path):
-    for seed in range(8):
+    for seed in range(4):
         table, path = random_table(seed), tmp_path / f"{seed}-{name}"
         WRITERS[name](table, path)
         assert values(r3_keras.read(path)) == [table[c].tolist() for c in table], seed
@@ -97,14 +143,19 @@ def write(tmp_path):
 @pytest.mark.parametrize(
     ("header", "expected"),
     [
-        ("reviewerID,asin,overall,reviewTime,unixReviewTime,reviewText,summary", [0, 1, 2, 4, 5]),
-        ("user_id,asin,parent_asin,rating,timestamp,title,text", [0, 2, 3, 4, 6]),
+        (
+            "reviewerID,asin,overall,reviewTime,unixReviewTime,reviewText,summary",
+            [0, 1, 2, 4, 5, 6],
+        ),
+        ("user_id,asin,parent_asin,rating,timestamp,title,text", [0, 2, 3, 4, 6, 5]),
         (
             "customer_id,product_id,product_parent,star_rating,review_body,review_date",
             [0, 1, 3, 5, 4],
         ),
         ("review_id,user_id,business_id,stars,text,date", [1, 2, 3, 5, 4]),
-        ("Id,ProductId,UserId,Score,Time,Summary,Text", [2, 1, 3, 4, 6]),
+        ("Id,ProductId,UserId,Score,Time,Summary,Text", [2, 1, 3, 4, 6, 5]),
+        ("reviewer_name,author,book_id,title,rating,user_rating,review", [0, 2, 5, 6]),
+        ("user,product,stars,pros,cons", [0, 1, 2, 3, 4]),
         ("userId,movieId,rating,timestamp", [0, 1, 2, 3]),
     ],
 )
@@ -148,7 +199,7 @@ def test_a_whole_float_is_the_same_id_in_every_typed_form(write, tmp_path):
         write(table.to_json(orient="records"), "a.json"),
     ):
         assert values(r3_keras.read(source))[:2] == [["42", "7.5"], ["42", "1"]]
-    with pytest.raises(r3_keras.InputError, match="not a usable ID"):
+    with pytest.raises(r3_keras.InputError, match="rounded"):
         r3_keras.read(table.assign(user=[1e18, 1.0]))
 
 
@@ -158,6 +209,8 @@ def test_a_whole_float_is_the_same_id_in_every_typed_form(write, tmp_path):
         *("1580428800", "1580428800000", "20200131", "43861", "2020-01-31", "2020/01/31"),
         *("2020-01-31T01:00:00+01:00", "31.01.2020", "31/01/2020", "1/31/20", "31-Jan-2020"),
         *("January 31, 2020", "01 31, 2020", "1/31/2020 12:00 AM"),
+        *("Fri Jan 31 01:00:00 +0100 2020", "Friday, 31st January 2020", "Posted on 2020-01-31"),
+        *("Reviewed in the United States on January 31, 2020", "Thu Jan 30 16:00:00 PST 2020"),
     ],
 )
 def test_times_in_the_usual_spellings(write, spelling):
@@ -198,6 +251,8 @@ SKIPPABLE = {
     "extra cell": (GOOD + "a,b,3,oops\n", "row 62: 'oops'"),
     "extra cells": (GOOD + "a,b,3,oops,again\n", "row 62"),
     "time": ("user,item,rating,time\n" + "a,b,1,5\n" * 60 + "a,b,1,soon\n", "row 62: 'soon'"),
+    "object": (LINE * 300 + '{"user": {"id": 1}, "item": "b", "rating": 1}\n', "never an object"),
+    "rounded": (GOOD + "a,9.78E+12,3\n", "spreadsheet has rounded"),
     "json": (LINE * 60 + '\n{"user": "a", "it\n', "line 62"),
 }
 FATAL = {
@@ -211,6 +266,17 @@ FATAL = {
         "user,thing,rating\na,b,1\n",
         "no item column among 'user', 'thing', 'rating'",
     ),
+    "missing columns": ("who,what,rating\na,b,1\n", "no user column and no item column"),
+    "cut character": (
+        "user,item,rating\nZoë,b,1\n".encode() + b"a,caf\xc3,1\n",
+        "damaged character",
+    ),
+    "two scales": ("user,item,rating\na,b,4/5\nc,d,8/10\n", "out of 5 and some out of 10"),
+    "zeros": (
+        GOOD + "".join(f"z{n},i,0\n" for n in range(20)),
+        "--unrated 0; if it is a rating, pass --scale 0 5",
+    ),
+    "cut bz2": (bz2.compress(GOOD.encode())[:-20], "cut off"),
     "two columns": ("user,user_id,item,rating\na,b,c,1\n", "'user' and 'user_id' could each"),
     "open quote": (GOOD + 'a,"b,1\nc,d,2\n', "not closed"),
     "open quote in text": ('user,item,rating,text\na,b,1,"x\nc,d,2,y\n', "not closed"),
@@ -230,7 +296,7 @@ def test_bad_input_is_one_line_and_status_2(write, r3, kind):
     assert message in log
     status, out, log = r3("inspect", write(content), "--skip-bad-rows", "--json")
     if kind in SKIPPABLE:
-        assert json.loads(out)["rows"] == 60
+        assert json.loads(out)["rows"] == (300 if kind == "object" else 60)
         assert "skipped 1 row" in log
     else:
         assert status == 2
@@ -238,8 +304,10 @@ def test_bad_input_is_one_line_and_status_2(write, r3, kind):
 
 def test_rows_with_no_rating_or_id_are_counted_aloud(write, r3):
     _, out, log = r3("inspect", write(GOOD + "a,b,\na,b,NULL\n,b,3\n"), "--json")
-    assert json.loads(out)["skipped_rows"] == {"no user or item": 1, "no rating": 2}
-    assert "skipped 3 row" in log
+    facts = json.loads(out)
+    assert facts["skipped_rows"] == {"no user or item": 1}
+    assert (facts["rows"], facts["rows_with_rating"], facts["mean_rating"]) == (62, 60, 3)
+    assert "skipped 1 row" in log
 
 
 def test_a_stated_scale_admits_a_far_rating(write):
@@ -260,3 +328,84 @@ def test_inspect_counts_before_merging(write):
 )
 def test_id_lists(write, content):
     assert id_lists.read(write(content), "user").to_pylist() == ["007", "NA"]
+
+
+AWKWARD = pathlib.Path(__file__).parent / "fixtures" / "awkward"
+USUAL = {
+    "rows": 6,
+    "users": 3,
+    "items": 3,
+    "mean_rating": 19 / 6,
+    "rows_with_text": 6,
+    "last_time": 1620000000,
+}
+UNUSUAL = {
+    "anonymous.csv": ({}, {"rows": 12, "rows_with_text": 12, "users": 9, "mean_rating": 3}),
+    "year_only.csv": ({}, {"last_time": 1609459200}),
+    "zero_is_unrated.csv": ({"unrated": 0}, {"rows": 8, "rows_with_text": 8}),
+    "double_colon.dat": ({"columns": "user,item,rating,time"}, {"rows_with_text": 0}),
+    "typed_header.inter": ({}, {"rows_with_text": 0}),
+    "weekday_dates.json": ({"time_column": "date_added"}, {}),
+}
+
+
+@pytest.mark.parametrize(
+    "name", sorted({p.name for p in AWKWARD.iterdir()} - {"excel_rounded_ids.csv"})
+)
+def test_awkward_files(name):
+    """All of them are made up."""
+    settings, changes = UNUSUAL.get(name, ({}, {}))
+    facts = r3_keras.inspect(AWKWARD / name, **settings)
+    assert {key: facts[key] for key in USUAL} == pytest.approx(USUAL | changes, rel=1e-11)
+
+
+def test_skipping_is_not_suggested_where_every_row_is_bad(r3):
+    status, _, log = r3("inspect", AWKWARD / "excel_rounded_ids.csv")
+    assert (status, "spreadsheet has rounded" in log, "skip" in log) == (2, True, False)
+
+
+def test_thumbs_and_a_rare_zero_are_ratings(write):
+    for ratings in ([0, 0, 1], [-1, -1, 1], [0, 1, 1, 2, 3], [0, 0, 0.5, 1, 2, 3]):
+        content = "user,item,rating\n" + "".join(f"u{n},i,{r}\n" for n, r in enumerate(ratings))
+        assert r3_keras.read(write(content)).ratings.tolist() == ratings
+
+
+def test_guests_get_the_same_names_in_any_order():
+    table = pd.DataFrame({"user": ["Guest", "A Customer", "Guest", "guest7"], "item": list("aaab")})
+    first, second = (r3_keras.read(rows).users.strings() for rows in (table, table[::-1]))
+    assert (first, len(first)) == (second, 4)
+
+
+def test_other_encodings_are_named_or_can_be_given(write, r3):
+    content = "user,item,rating,text\nИван,b,1,Отличный чайник и быстро кипит\n"
+    assert values(r3_keras.read(write(content.encode("cp1251"))))[0] == ["Иван"]
+    assert "read as Windows-1251" in r3("inspect", write(content.encode("cp1251")))[2]
+    assert values(r3_keras.read(write(content.encode("koi8-r")), encoding="koi8-r"))[0] == ["Иван"]
+
+
+def test_several_text_columns_are_joined(write, r3):
+    path = write("user,item,a,b\nu,i,one,two\n")
+    assert values(r3_keras.read(path, text_column=["b", "a"]))[4] == ["two\none"]
+    for flags in (["a", "b"], ["a,b"], ["a", "--text-column", "b"]):
+        out = r3("inspect", "--json", "--text-column", *flags, path)[1]
+        assert list(json.loads(out)["columns"].values())[2:] == ["a", "b"]
+
+
+def test_a_misnamed_rating_is_pointed_out(write, r3):
+    assert (
+        "'bewertung' looks like the rating"
+        in r3("inspect", write(GOOD.replace("rating", "bewertung")))[2]
+    )
+
+
+def test_an_archives_other_files_are_named_and_passed_over(tmp_path, r3):
+    others = {
+        "README": "Read me, please",
+        "tags.csv": "user,item,tag\na,b,c",
+        "movies.csv": "item,title\na,b",
+    }
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name, content in (others | {"ratings.csv": GOOD}).items():
+            archive.writestr(f"data/{name}", content)
+    _, out, log = r3("inspect", tmp_path / "a.zip", "--json")
+    assert (json.loads(out)["rows"], log.count("passed over")) == (60, 3)

@@ -15,13 +15,14 @@ from r3_keras.data import datasets, ids
 from r3_keras.output import reports
 from r3_keras.serving import factors, facts
 from r3_keras.serving import model as model_module
+from tests.helpers import train_stars
 
 
 def served(tables, rated):
     """A model in which each user has rated a row of `rated` with 3 stars."""
     users, threes = np.repeat(np.arange(len(rated)), rated.shape[1]), np.full(rated.size, 3.0)
     rows = datasets.Reviews(tables.users, tables.items, users, rated.ravel(), threes, threes)
-    return model_module.Model.of(rows, tables, facts.Facts(), state={}, text={})
+    return model_module.Model.of(rows, tables, facts.Facts())
 
 
 def test_one_long_id_pads_no_other():
@@ -65,6 +66,14 @@ def test_predict_keeps_order_and_flags_unknown_ids(r3, folder, model, frame, tmp
     )
 
 
+def test_predict_keeps_a_row_with_an_empty_id(r3, folder, model, frame, tmp_path):
+    (tmp_path / "p.csv").write_text(f"user,item\n,{frame.item[0]}\n{frame.user[0]},\na,b\n")
+    rows = pd.read_csv(io.StringIO(r3("predict", folder, tmp_path / "p.csv")[1]))
+    expected = model.predict([None, frame.user[0], "a"], [frame.item[0], np.nan, "b"])
+    np.testing.assert_allclose(rows.prediction, expected, rtol=1e-6)
+    assert rows.known_item.tolist() == [True, False, False]
+
+
 def test_an_unknown_user_is_an_average_one(model):
     users, item = model.users.strings(), model.items.strings()[0]
     assert model.predict(["?"], [item])[0] == pytest.approx(
@@ -72,12 +81,18 @@ def test_an_unknown_user_is_an_average_one(model):
     )
 
 
-def test_serving_commands_never_import_tensorflow(python, folder, frame, tmp_path):
+def test_serving_commands_never_import_tensorflow(python, shop_folder, frame, tmp_path):
+    folder = shop_folder
     frame.to_csv(tmp_path / "a.csv")
     script = f"""
 import sys, r3_keras
-r3_keras.load({str(folder)!r}).recommend(["a"])
+model = r3_keras.load({str(folder)!r})
+model.recommend(["u1"], at="2019-06-01", after=[["0-1"]], where="price<9", show="title")
+model.similar(["0-1"]), model.predict(["u1"], ["0-1"], interval=0.8)
 assert not {{"pandas", "pyarrow", "scipy", "absl", "duckdb"}} & set(sys.modules)
+from r3_keras.web import routes
+routes.explanation.explain(model, "0-1", "u0")
+assert not {{"pandas", "pyarrow", "scipy", "duckdb"}} & set(sys.modules)
 from r3_keras.cli import main
 for words in ["predict", "a.csv"], ["recommend", "--all"], ["update", "a.csv", "--out=m"], ["info"]:
     assert main.main([words[0], {str(folder)!r}, *words[1:]]) == 0
@@ -188,7 +203,7 @@ def test_exported_tables_reproduce_predictions(r3, folder, model, frame, tmp_pat
 def test_saved_models_match_predict_in_a_new_process(model, frame, python, tmp_path):
     models = {
         "plus": model,
-        "mlp": r3_keras.train(frame[:300], preset=r3_keras.R3(scorer="mlp", epochs=1)),
+        "mlp": train_stars(frame[:300], preset=r3_keras.R3(scorer="mlp", epochs=1)),
     }
     models["no link"] = dataclasses.replace(
         model, stars=dataclasses.replace(model.stars, link=None)

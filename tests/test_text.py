@@ -88,3 +88,23 @@ def test_text_with_no_words_tokenises_to_nothing():
     for strings in ([""], ["?!", "<br>"]):
         result = tokenize(strings)
         assert (result.vocabulary, result.lengths.sum()) == (list(tokens.RESERVED), 0)
+
+
+def test_googles_own_file_is_accepted_by_hand(binary, cache, monkeypatch):
+    monkeypatch.setattr(word_vectors, "GOOGLE_NEWS_START", b"3 2\n")
+    (cache / "vectors").mkdir(parents=True)
+    body = gzip.compress(binary.read_bytes())
+    (path := cache / "vectors" / "GoogleNews-vectors-negative300.bin.gz").write_bytes(body[:-4])
+    with pytest.raises(r3_keras.InputError, match="md5"):
+        word_vectors.load("google-news", tokenize(REVIEWS))
+    path.write_bytes(body)
+    assert word_vectors.load("google-news", tokenize(REVIEWS)).table.tolist() == EXPECTED
+
+
+def test_a_long_run_of_marks_is_cut_before_it_is_sorted():
+    words, _, _ = tokens.split(pa.array(["x" + "\u0301\u0316" * 5000 + " fine"]))
+    assert [len(word) for word in words.to_pylist()] == [31, 4]
+
+
+def test_a_texts_hash_never_changes():
+    assert texts.hashes_of(pa.array(["", "a"])).tolist() == [0, 0xE6C632B61E964E1F]

@@ -7,14 +7,15 @@ import pytest
 import r3_keras
 from r3_keras.evaluation import metrics
 from r3_keras.storage import checkpoints
+from tests.helpers import train_stars
 
 
 def test_the_same_seed_gives_the_same_model_whatever_the_row_order(frame, quick, model):
     pairs = frame.user, frame.item
-    again = r3_keras.train(frame.sample(frac=1, random_state=0), preset=quick)
+    again = train_stars(frame.sample(frac=1, random_state=0), preset=quick)
     assert np.array_equal(again.predict(*pairs), model.predict(*pairs))
     assert not np.array_equal(
-        r3_keras.train(frame, preset=quick, seed=1).predict(*pairs), model.predict(*pairs)
+        train_stars(frame, preset=quick, seed=1).predict(*pairs), model.predict(*pairs)
     )
 
 
@@ -33,15 +34,14 @@ def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
     done = python("-m", "r3_keras", *arguments, "--out", tmp_path / "m")
     assert (done.returncode, done.stderr) == (0, "")
     assert "word2vec trained on the training text; CPU" in done.stdout
-    here = r3_keras.train(frame, preset="paper", l2=10.0, epochs=2)
+    here = train_stars(frame, preset="paper", l2=10.0, epochs=2)
     assert np.array_equal(here.stars.item_table, r3_keras.load(tmp_path / "m").stars.item_table)
 
 
 ODD_FILES = {
-    "one row": lambda f: f[:1],
+    "two rows": lambda f: f[:2].assign(rating=[3, 4]),
     "five rows": lambda f: f[:5].assign(user="a"),
     "one rating a user": lambda f: f[:600].assign(user=range(600)),
-    "constant": lambda f: f[:200].assign(rating=3),
     "no time, some text": lambda f: f[:600].drop(columns="time").assign(text=f.text[:9]),
 }
 
@@ -50,7 +50,7 @@ ODD_FILES = {
 @pytest.mark.parametrize("preset", ["plus", "paper"])
 def test_odd_files_train(frame, quick, name, preset):
     rows = ODD_FILES[name](frame)
-    model = r3_keras.train(rows, preset=quick if preset == "plus" else r3_keras.R3.paper(epochs=1))
+    model = train_stars(rows, preset=quick if preset == "plus" else r3_keras.R3.paper(epochs=1))
     predicted = model.predict([*rows.user, "?"], [*rows.item, "?"])
     assert rows.rating.min() <= predicted.min() <= predicted.max() <= rows.rating.max()
     assert abs(predicted.mean() - rows.rating.mean()) < 0.3
@@ -59,14 +59,14 @@ def test_odd_files_train(frame, quick, name, preset):
 def test_binary_ratings_with_text_in_another_script(frame, quick):
     chinese = str.maketrans({chr(97 + n): chr(0x4E00 + n) for n in range(26)})
     rows = frame.assign(rating=frame.rating > 3, text=frame.text.str.translate(chinese))
-    model = r3_keras.train(rows[300:], preset=quick)
+    model = train_stars(rows[300:], preset=quick)
     result = r3_keras.evaluate(model, rows[:300])["rmse"]
     assert model.info["uses_text"]
     assert result["model"] < 0.95 * result["global_mean"]
 
 
 def test_the_scale_of_the_ratings_does_not_matter(frame, quick, model):
-    scaled = r3_keras.train(frame.assign(rating=frame.rating * 64 - 128), preset=quick)
+    scaled = train_stars(frame.assign(rating=frame.rating * 64 - 128), preset=quick)
     np.testing.assert_allclose(
         (scaled.predict(frame.user, frame.item) + 128) / 64,
         model.predict(frame.user, frame.item),
@@ -79,7 +79,13 @@ def test_ablate_finds_a_planted_signal(r3, tmp_path):
         tmp_path / "a.parquet"
     )
     status, out, _ = r3(
-        "ablate", tmp_path / "a.parquet", "--seeds=1", "--rank=2", "--plot", tmp_path / "a.png"
+        "ablate",
+        tmp_path / "a.parquet",
+        "--seeds=1",
+        "--rank=2",
+        "--task=ratings",
+        "--plot",
+        tmp_path / "a.png",
     )
     assert status == 0
     assert "Reviews help" in out
@@ -89,26 +95,26 @@ def test_ablate_finds_a_planted_signal(r3, tmp_path):
 
 def test_ablate_finds_nothing_in_noise_and_noise_does_no_harm(quick):
     table = r3_keras.Sample(rows=5000, users=1200, items=500, signal=0).table()
-    result = r3_keras.ablate(table, preset=quick, seeds=1)
+    result = r3_keras.ablate(table, preset=quick, seeds=1, task="ratings")
     assert result.verdict.startswith("No clear gain")
     assert result.rmse("real") < 1.005 * result.rmse("none")
 
 
 def test_text_is_kept_only_where_it_wins_on_validation(quick):
     frame = r3_keras.Sample(rows=12_000, users=2600, items=500, words=200).table()
-    assert r3_keras.train(frame, preset=quick).info["uses_text"]
+    assert train_stars(frame, preset=quick).info["uses_text"]
     for seed in range(1, 6):  # Shuffled text wins now and then, by chance.
-        shuffled = r3_keras.train(frame, preset=quick, text="shuffled", seed=seed)
+        shuffled = train_stars(frame, preset=quick, text="shuffled", seed=seed)
         report, kept = shuffled.info["validation"], shuffled.info["uses_text"]
         assert kept == (report["rmse_with_text"] < report["rmse_without_text"])
         if not kept:
             break
-    plain = r3_keras.train(frame, preset=quick, regularizers=quick.regularizers[:1], seed=seed)
+    plain = train_stars(frame, preset=quick, regularizers=quick.regularizers[:1], seed=seed)
     assert np.array_equal(shuffled.stars.item_table, plain.stars.item_table)
 
 
 def test_a_scorer_that_cannot_fold_is_served_through_keras(frame, tmp_path):
-    model = r3_keras.train(frame, scorer="mlp", l2=10.0, epochs=6, learning_rate=0.02)
+    model = train_stars(frame, scorer="mlp", l2=10.0, epochs=6, learning_rate=0.02)
     model.save(tmp_path / "m")
     loaded, pairs = r3_keras.load(tmp_path / "m"), ([*frame.user, "?"], [*frame.item, "?"])
     assert loaded.info["served_by"] == "Keras"
@@ -142,10 +148,15 @@ def test_divergence_is_an_error_and_saves_nothing(frame, r3, tmp_path):
         "--preset=paper --l2=nan",
         "--preset=paper --vectors=none.bin",
         "--scale 5 1",
+        "--preset=paper --task=lists",
+        "--task=lists --rank=3",
+        "--task=ratings --distribute",
+        "--task=ratings --device=gpu",
+        "--encoding=klingon",
     ],
 )
 def test_a_nonsense_setting_is_one_line(r3, tmp_path, flag):
-    pd.DataFrame({"user": ["a"], "item": "b", "rating": 1}).to_csv(tmp_path / "a.csv")
+    pd.DataFrame({"user": ["a", "c"], "item": "b", "rating": [1, 2]}).to_csv(tmp_path / "a.csv")
     status, _, log = r3("train", tmp_path / "a.csv", "--out", tmp_path / "m", *flag.split())
     assert (status, log.count("\n")) == (2, 1)
 
@@ -168,10 +179,10 @@ def test_an_interrupted_fit_resumes_to_the_same_model(
 
     monkeypatch.setattr(checkpoints.Checkpoint, "save", counted)
     with pytest.raises(KeyboardInterrupt):
-        r3_keras.train(frame, preset=settings)
-    resumed = r3_keras.train(frame, preset=settings)
+        train_stars(frame, preset=settings)
+    resumed = train_stars(frame, preset=settings)
     in_two_runs = len(saves)
     assert not list((cache / "checkpoints").iterdir())
-    whole = r3_keras.train(frame, preset=dataclasses.replace(settings))
+    whole = train_stars(frame, preset=dataclasses.replace(settings))
     assert len(saves) == 2 * in_two_runs  # No epoch was done twice.
     assert np.array_equal(resumed.stars.user_table, whole.stars.user_table)

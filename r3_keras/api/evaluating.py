@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from r3_keras.data import ids
 from r3_keras.evaluation import report
 from r3_keras.reading import reader, sources
 from r3_keras.reasons import explanation
 from r3_keras.serving import model as model_module
+from r3_keras.serving import recommending
 
 
 def evaluate(
@@ -21,9 +23,25 @@ def explain(
     reviews: sources.Source | None = None,
     *,
     user: str | None = None,
+    after: ids.Ids | None = None,
+    at: Any = None,
     top: int = 10,
     **reading: Any,
 ) -> explanation.Explanation:
-    """Splits a prediction into its parts, and finds the telling words in the item's reviews."""
-    read = None if reviews is None else reader.read(reviews, **reading)
-    return explanation.explain(model, item, read, user, top)
+    """Says why an item is on a user's list, and splits its predicted rating into parts.
+
+    `after`, one list of items, and `at` are as for `recommend`. With `reviews`, the item's most
+    telling reviews are shown too.
+    """
+    request = recommending.Request(at=at, after=None if after is None else [after])
+    result = explanation.explain(model, item, user, top=top, request=request)
+    if reviews is None:
+        return result
+    from r3_keras.reasons import review_words
+
+    read = reader.read(reviews, **reading)
+    if not result.words:
+        wanted = [item, *(reason.item for reason in result.because)]
+        words = review_words.keywords_in(read, wanted, model.items)
+        result = explanation.explain(model, item, user, top=top, request=request, words=words)
+    return review_words.with_reviews(result, model, read, top)

@@ -1,5 +1,8 @@
 """Opens a model folder."""
 
+import contextlib
+from collections.abc import Callable
+
 from r3_keras import errors
 from r3_keras.data import ids
 from r3_keras.serving import factors, facts, model
@@ -22,3 +25,16 @@ def load(path: files.Path) -> model.Model:
         return model.Model(users, items, stars, facts.Facts.from_json(info), parts)
     except (KeyError, TypeError, AttributeError) as error:
         raise errors.InputError(f"{path} is damaged ({error}); copy it again.") from error
+
+
+def changed(
+    given: model.Model | files.Path,
+    out: files.Path | None,
+    change: Callable[[model.Model], model.Model],
+) -> model.Model:
+    """Changes a model or a folder's. Any folder `out` is locked first, and saved to last."""
+    with contextlib.nullcontext() if out is None else folder.writing(out):
+        result = change(given if isinstance(given, model.Model) else load(given))
+        if out is not None:
+            result.save(out)
+    return result

@@ -17,7 +17,7 @@ from r3_keras.ratings import method as ratings_method
 from r3_keras.reading import catalogues, options, reader, sources
 from r3_keras.serving import facts, model
 from r3_keras.storage import checkpoints
-from r3_keras.text import item_terms
+from r3_keras.text import item_terms, keywords
 from r3_keras.variants import method
 
 TEXTS = ("real", "shuffled", "none")
@@ -173,6 +173,8 @@ class Plan:
                 models.append(selection.choose_and_refit([self.lists], job))
         first, last = models[0], models[-1]
         both = first.with_parts(**last.parts).with_parts(catalogue=stored)
+        if self.lists and (words := keywords.of(rows)):
+            both = both.with_parts(text=stored_fields.flatten(words, "keywords."))
         data = facts.Data.of(rows, first.stars.scale if first.stars else None)
         return both.with_facts(text=text, lists=last.facts.lists, data=data)
 

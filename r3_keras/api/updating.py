@@ -16,7 +16,7 @@ from r3_keras.ratings import state as ratings_state
 from r3_keras.reading import catalogues, options, reader, sources
 from r3_keras.serving import factors, history
 from r3_keras.serving import model as model_module
-from r3_keras.storage import files, folder
+from r3_keras.storage import files
 from r3_keras.text import item_terms
 
 Contents = tuple[content.Content, content.Content]
@@ -40,13 +40,15 @@ def update(
             updates of one folder wait for each other and none is lost.
         **reading: The reader's `Options`.
     """
-    if out is not None:
-        with folder.writing(out):
-            updated = update(model, reviews, items=items, **reading)
-            updated.save(out)
-        return updated
-    if not isinstance(model, model_module.Model):
-        model = loading.load(model)
+    return loading.changed(model, out, lambda loaded: _updated(loaded, reviews, items, reading))
+
+
+def _updated(
+    model: model_module.Model,
+    reviews: sources.Source | None,
+    items: sources.Source | None,
+    reading: dict[str, Any],
+) -> model_module.Model:
     model.part("history", "update")
     before = model.history.reviews(model.users, model.items)
     rows = _new_rows(model, reviews, reading)

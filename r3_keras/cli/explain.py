@@ -3,7 +3,7 @@
 import argparse
 
 import r3_keras
-from r3_keras.cli import flags, shell
+from r3_keras.cli import flags, lists, shell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reviews", nargs="+", metavar="FILE", help="files with the item's reviews"
     )
     parser.add_argument("--user", metavar="ID", help="the user (default: an average one)")
+    lists.add_session(parser)
     parser.add_argument(
         "--top", type=int, default=10, metavar="N", help="words and reviews to show"
     )
@@ -21,10 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: shell.Arguments) -> None:
-    """Split a prediction into its parts, and show the words behind the item."""
+    """Say why an item is on a user's list, and split its predicted rating into parts."""
     from r3_keras.storage import files
 
-    settings = shell.given(arguments, "user", "top") | flags.reading(arguments)
+    settings = shell.given(arguments, "user", "top", "after", "at") | flags.reading(arguments)
     result = r3_keras.explain(
         r3_keras.load(arguments.model), arguments.item, arguments.reviews, **settings
     )

@@ -3,8 +3,6 @@
 import argparse
 import json
 
-import numpy as np
-
 import r3_keras
 from r3_keras.cli import flags, shell
 
@@ -17,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: shell.Arguments) -> None:
     """Show how a review file is read."""
+    import numpy as np
+
     from r3_keras.output import reports
 
     facts = r3_keras.inspect(arguments.files, items=arguments.items, **flags.reading(arguments))

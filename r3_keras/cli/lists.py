@@ -29,6 +29,14 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_session(parser: argparse.ArgumentParser) -> None:
+    """What the user has just seen, and when they ask."""
+    parser.add_argument(
+        "--after", nargs="+", action="extend", metavar="ITEM", help="items just seen, oldest first"
+    )
+    parser.add_argument("--at", metavar="TIME", help="the moment (default: the newest row's)")
+
+
 def filters(arguments: shell.Arguments, model: Any) -> dict[str, Any]:
     """The filters that were given."""
     from r3_keras.data import columnar

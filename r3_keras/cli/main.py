@@ -7,10 +7,12 @@ from r3_keras.cli import (
     evaluate,
     explain,
     export,
+    forget,
     info,
     inspect,
     predict,
     recommend,
+    serve,
     shell,
     similar,
     train,
@@ -18,17 +20,8 @@ from r3_keras.cli import (
 )
 
 _MODULES = (
-    inspect,
-    train,
-    evaluate,
-    predict,
-    recommend,
-    similar,
-    update,
-    explain,
-    ablate,
-    export,
-    info,
+    *(inspect, train, evaluate, ablate, predict, recommend, similar, explain),
+    *(serve, update, forget, export, info),
 )
 
 

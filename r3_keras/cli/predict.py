@@ -11,6 +11,9 @@ from r3_keras.cli import flags, shell
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_folder(parser)
     flags.add_files(parser, "PAIRS")
+    parser.add_argument(
+        "--interval", type=float, metavar="SHARE", help="add low and high; such as 0.8"
+    )
 
 
 def run(arguments: shell.Arguments) -> None:
@@ -20,7 +23,8 @@ def run(arguments: shell.Arguments) -> None:
     from r3_keras.output import csv_text
     from r3_keras.reading import options, reader
 
-    tables = r3_keras.load(arguments.model).rating_predictor("predict")
+    model, coverage = r3_keras.load(arguments.model), arguments.interval
+    tables = model.rating_predictor("predict")
 
     def lines(pair: tuple[Any, Any]) -> Any:
         users, items = (
@@ -28,8 +32,13 @@ def run(arguments: shell.Arguments) -> None:
             tables.items.rows(columnar.id_keys(pair[1])),
         )
         predictions = tables.predict_rows(users, items)
-        return csv_text.lines([*map(csv_text.cells, pair), predictions, users >= 0, items >= 0])
+        ends: Any = ()
+        if coverage is not None:
+            ends = model.folded("An interval").interval(predictions, (users, items), coverage)
+        return csv_text.lines(
+            [*map(csv_text.cells, pair), predictions, users >= 0, items >= 0, *ends]
+        )
 
     pairs = reader.stream_ids(arguments.files, options.Options(**flags.reading(arguments)))
-    header = "user,item,prediction,known_user,known_item"
+    header = "user,item,prediction,known_user,known_item" + ",low,high" * (coverage is not None)
     csv_text.write(sys.stdout.buffer, header, parallel.imap(lines, pairs))

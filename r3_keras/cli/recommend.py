@@ -18,10 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     who.add_argument("--users", metavar="FILE", help="one ID a line, or a table with a user column")
     who.add_argument("--all", action="store_true", help="every user that the model knows")
-    parser.add_argument(
-        "--after", nargs="+", action="extend", metavar="ITEM", help="items just seen, oldest first"
-    )
-    parser.add_argument("--at", metavar="TIME", help="the moment (default: the newest row's)")
+    lists.add_session(parser)
     parser.add_argument("--by", choices=("next", "rating"), help="the order (default: next)")
     lists.add_filters(parser)
     parser.add_argument(

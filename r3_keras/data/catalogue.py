@@ -94,6 +94,15 @@ class Catalogue:
             raise errors.InputError(f"No field is called {errors.quote(name)}; there are {listed}.")
         return found
 
+    def titles(self, rows: Array | slice = slice(None)) -> list[str]:
+        """What to call these items: the field named like a title, or else their IDs."""
+        named = [
+            f for f in self.fields if re.search("(?i)title|name$", f.name) and f.kind == "text"
+        ]
+        titles = min(named, key=lambda f: len(f.name)).strings(rows) if named else None
+        own = self.items.strings(rows)
+        return [title or name for title, name in zip(titles or own, own, strict=True)]
+
     def matches(self, condition: str) -> Array:
         """Marks the items that meet a condition such as "genres=Comedy" or "price<20"."""
         if not (isinstance(condition, str) and (parts := _CONDITION.fullmatch(condition))):

@@ -37,7 +37,7 @@ def merge(before: datasets.Reviews, given: datasets.Reviews, items: ids.IdIndex)
         name: np.concatenate([getattr(history, name)[kept], getattr(news, name)])
         for name in ("user_rows", "item_rows", "ratings", "times")
     }
-    if given.sequence is not None or np.isnan(given.times).any():
+    if given.sequence is not None or np.isnan(given.times).any() or not len(given):
         places = np.where(known, at, len(history) + np.arange(len(given)))
         columns["sequence"] = np.append(np.flatnonzero(kept), places[is_news])
     after = dataclasses.replace(history, **columns)

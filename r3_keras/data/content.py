@@ -35,6 +35,11 @@ class Content:
         """Some of the items."""
         return Content(self.terms[rows], self.vectors[rows])
 
+    @property
+    def has_any(self) -> Array:
+        """Marks the items of which something is said."""
+        return (np.diff(self.terms.indptr) > 0) | self.vectors.any(axis=1)
+
     def joined(self) -> sparse.csr_array:
         """[items, terms + width]."""
         return sparse.hstack([self.terms, sparse.csr_array(self.vectors)], format="csr")

@@ -13,6 +13,9 @@ _L2 = np.full((lists.CONTEXTS, lists.TERMS), 5.0)
 _L2[5:7, 1 : 2 + lists.HALF_LIVES] = 1000.0
 # The blend must beat plain popularity by this many standard errors.
 _EVIDENCE = 2.0
+# A visitor with no history gets what is popular now: the counts alone, none held against an item.
+_L2[4, 1] = 1e6
+_LEAST_FOR_A_VISITOR = (0.1, 0.1, 0.1, 0)
 
 
 def _for_all(*weights: float) -> Array:
@@ -101,4 +104,6 @@ def choose(sample: Sample, likeliest: Array) -> tuple[Array, float]:
     plain = sample.gains(POPULARITY)
     if (gains - plain).sum() <= _EVIDENCE * np.sqrt(np.square(gains - plain).sum()):
         return POPULARITY, float(plain.sum() / max(len(plain), 1))
-    return likeliest, float(gains.mean())
+    chosen, counts = likeliest.copy(), slice(2, 2 + lists.HALF_LIVES)
+    chosen[4, 1], chosen[4, counts] = 0, np.maximum(chosen[4, counts], _LEAST_FOR_A_VISITOR)
+    return chosen, float(gains.mean())

@@ -17,8 +17,8 @@ from r3_keras.ranking import neighbours, state
 from r3_keras.serving import lists, popularity
 from r3_keras.text import review_vectors, tokens
 
-# With this many rows, an item's users say half as much of it as they ever will.
-_ROWS_FOR_HALF = 3.0
+# With this many rows, an item's users and reviews say half as much of it as they ever will.
+_ROWS_FOR_HALF = 2.0
 
 
 def _with_text(
@@ -66,27 +66,31 @@ def update(
     young = redone[is_young[redone]]
     close = followers.weights[young] * ~is_young[followers.rows[young]]
     by_users = arrays.unit_rows((close[:, None] @ vectors[followers.rows[young]])[:, 0])
-    counts = after.counts("item")[young, None]
-    raw[is_young[redone]] = (
-        by_users * counts / (counts + _ROWS_FOR_HALF) * np.median(known.lengths[~is_young])
-    )
+    typical = np.median(known.lengths[~is_young])
+    said = typical * by_users
     if text and known.pull is not None:
-        raw[is_young[redone]] += text.length * arrays.unit_rows(known.pull[young])
-    vectors[redone] = arrays.unit_rows(raw + new)
-    known.lengths[redone] = np.linalg.norm(raw + new, axis=1)
+        said += text.length * arrays.unit_rows(known.pull[young])
+    counts = popularity.latest_counts(after, tables.half_lives)
+    raw[is_young[redone]] = said * counts[young, -1:] / (counts[young, -1:] + _ROWS_FOR_HALF)
+    # With little to go by, a vector stays short, so that one account's row makes no favourite.
+    is_favoured = is_young & contents[1].has_any & bool(tables.young_bonus)
+    least = np.where(is_young & ~is_favoured, typical, 1e-12)[redone]
+    known.lengths[redone] = np.maximum(np.linalg.norm(raw + new, axis=1), least)
+    vectors[redone] = (raw + new) / known.lengths[redone, None]
 
     lookalikes = neighbours.none(size)
     if known.term_vectors is not None:
         lookalikes = neighbours.lookalikes(
-            tables.lookalikes, contents[1].terms, after.items, is_changed
+            tables.lookalikes, contents[1].terms, after.items, is_changed, is_young
         )
     newest = np.nan if np.isnan(window.newest) else float(after.sort_times.max())
     changed = dataclasses.replace(
         tables,
         vectors=vectors,
         window=dataclasses.replace(window, newest=newest),
-        counts=popularity.latest_counts(after, tables.half_lives),
+        counts=counts,
         is_young=is_young,
+        is_favoured=is_favoured,
         followers=followers,
         lookalikes=lookalikes,
     )

@@ -16,7 +16,7 @@ from r3_keras.evaluation import selection
 from r3_keras.network import devices, layers, loop
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ranking import batches, blend, neighbours, network, state, validation
+from r3_keras.ranking import batches, blend, neighbours, network, newcomers, state, validation
 from r3_keras.serving import facts, lists, model, popularity, recent
 from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus
@@ -34,14 +34,15 @@ class Lists:
         width: The width of an item's vector.
         learning_rate: Adam's.
         epochs: The most epochs.
-        patience: Epochs with no better validation NDCG before stopping.
+        patience: Epochs with no better validation NDCG before stopping. By default 3 on
+            small data, where an epoch is few steps, falling to 1 on large.
         distribute: Spreads Adam over all local GPUs, or over the hosts of `TF_CONFIG`.
     """
 
     width: int = 64
     learning_rate: float = 0.01
-    epochs: int = 12
-    patience: int = 1
+    epochs: int = 15
+    patience: int | None = None
     distribute: bool = False
 
     def __post_init__(self) -> None:
@@ -65,8 +66,10 @@ def _window(rows: datasets.Reviews, *, is_ordered: bool) -> recent.Window:
     low, high = (float(ratings.min()), float(ratings.max())) if len(ratings) else (0.0, 0.0)
     full = min((low + high) / 2, float(np.quantile(ratings, 0.75))) if len(ratings) else 0.0
     is_sequence = is_ordered or not np.isnan(newest)
+    gaps = recent.gaps_of(np.diff(rows.times)[np.diff(rows.user_rows) == 0])
+    shortest = int(np.quantile(gaps, 0.02)) if len(gaps) and not np.isnan(newest) else 0
     return recent.Window(
-        _SLOTS if is_sequence else _SLOTS_OF_A_SET, is_sequence, newest, (low, full)
+        _SLOTS if is_sequence else _SLOTS_OF_A_SET, is_sequence, newest, (low, full), shortest
     )
 
 
@@ -97,10 +100,10 @@ class Fit:
             (~self._held).sum(),
             self._held.sum(),
         )
-        changed = np.ones(len(rows.items), bool)
+        changed, is_young = np.ones(len(rows.items), bool), rows.counts("item") == 0
         self._none = neighbours.none(len(rows.items))
         self._lookalikes = neighbours.lookalikes(
-            self._none, self._content.terms, rows.items, changed
+            self._none, self._content.terms, rows.items, changed, is_young
         )
         profiles = self._show(~self._held)
         self.validation = validation.Validation(
@@ -153,6 +156,7 @@ class Fit:
             counts=counts,
             least_counts=np.median(counts[known.has_rows], axis=0),
             is_young=~known.has_rows,
+            is_favoured=~known.has_rows & self._content.has_any & uses.fields,
             followers=self._followers,
             lookalikes=self._lookalikes if uses.fields else self._none,
             blend=weights,
@@ -178,7 +182,7 @@ class Fit:
             functools.partial(self._batches.epoch, uses, extra),
             review,
             epochs=epochs,
-            patience=settings.patience,
+            patience=settings.patience or 1 + (len(job.rows) < 20_000) + (len(job.rows) < 500_000),
             seed=2 * job.seed + is_refit,
             checkpoint=checkpoints.Checkpoint(key, writes=devices.is_chief(settings.distribute)),
         ).best_epoch
@@ -218,6 +222,10 @@ class Fit:
             term_vectors=term_vectors,
             vector_map=vector_map,
         )
+        if uses.fields and weights is not blend.POPULARITY:
+            of_fields = known.of_fields(self._content, self._settings.width)
+            bonus = newcomers.bonus(tables, of_fields, self._batches.history, job.rows.items)
+            tables = dataclasses.replace(tables, young_bonus=bonus)
         about = facts.Lists(
             settings=cache_keys.describe(self._settings),
             device=devices.name(),

@@ -10,9 +10,10 @@ from r3_keras.numerics.arrays import Array
 from r3_keras.serving import lists, popularity
 
 MOST = 40
-_REACH, _BACKWARDS, _DAMPING = 8, 0.5, 3.0
+_REACH, _BACKWARDS, _DAMPING = 8, 0.4, 3.0
 # A term that more items share says little of any two, and would make the cost quadratic.
 _MOST_SHARING = 1000
+_YOUNG_SAY = 2.0
 
 
 def none(items: int) -> lists.Neighbours:
@@ -60,7 +61,7 @@ def _pairs(rows: datasets.Reviews, is_sequence: bool, is_new: Array) -> sparse.c
     for distance in range(1, (_REACH if is_sequence else 2 * _REACH) + 1):
         same = rows.user_rows[distance:] == rows.user_rows[:-distance]
         first = np.flatnonzero(same & (is_new[distance:] | is_new[:-distance]))
-        strengths = weights[rows.user_rows[first]] * (distance**-0.75 if is_sequence else 0.4)
+        strengths = weights[rows.user_rows[first]] * (1 / distance if is_sequence else 0.4)
         cells = rows.item_rows[first], rows.item_rows[first + distance]
         total += sparse.csr_array((strengths, cells), total.shape)
     return total + total.T * np.float32(_BACKWARDS if is_sequence else 1)
@@ -84,15 +85,43 @@ def with_rows(
     return _table(_scaled(pairs, after.counts("item"), -0.5), after.items)
 
 
-def lookalikes(
-    table: lists.Neighbours, terms: sparse.csr_array, items: ids.IdIndex, changed: Array
+def without(
+    table: lists.Neighbours, rows: datasets.Reviews, is_gone: Array, is_sequence: bool
 ) -> lists.Neighbours:
-    """The items whose terms are most like each item's, given a `table` from before `changed`."""
+    """`followers` less what the rows marked `is_gone` gave."""
+    pairs = _scaled(_matrix(table, len(rows.items)), rows.counts("item"), 0.5)
+    left = pairs - 1.001 * _pairs(rows, is_sequence, is_gone)  # No trace is left by rounding.
+    return _table(_scaled(left.maximum(0), rows.take(~is_gone).counts("item"), -0.5), rows.items)
+
+
+def lookalikes(
+    table: lists.Neighbours,
+    terms: sparse.csr_array,
+    items: ids.IdIndex,
+    changed: Array,
+    is_young: Array,
+) -> lists.Neighbours:
+    """The items whose terms are most like each item's, given a `table` from before `changed`.
+
+    Young items have places of their own and a larger say, since they have no followers.
+    """
     if not terms.shape[1]:
         return none(len(items))
     sharing = np.bincount(terms.indices, minlength=terms.shape[1])
     rare = terms[:, np.flatnonzero(sharing <= min(max(len(items) / 10, 50), _MOST_SHARING))]
-    only, others = (sparse.diags_array(mask.astype(np.float32)) for mask in (changed, ~changed))
-    found = _best(only @ rare, rare.T, items, MOST + 1).power(2) * np.float32(0.3)
-    found -= sparse.diags_array(found.diagonal())
-    return _table(found + others @ (found.T + _matrix(table, len(items)) @ others), items)
+    only, others, young, old = (
+        sparse.diags_array(mask.astype(np.float32))
+        for mask in (changed, ~changed, is_young, ~is_young)
+    )
+
+    def alike(sources: sparse.sparray, targets: sparse.sparray) -> sparse.csr_array:
+        found = _best(sources @ rare, rare.T @ targets, items, MOST + 1).power(2) * np.float32(0.3)
+        return found - sparse.diags_array(found.diagonal())
+
+    found = alike(only, old)
+    kept = others @ (found.T + _matrix(table, len(items)) @ others) @ old
+    first, second = (
+        _table(found + kept, items),
+        _table(alike(only + others, young) * _YOUNG_SAY, items),
+    )
+    return lists.Neighbours(np.c_[first.rows, second.rows], np.c_[first.weights, second.weights])

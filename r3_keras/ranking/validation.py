@@ -106,5 +106,5 @@ class Validation:
             stands_for[part, 1:] *= (counts[:, 1:, -1] > 1e-9) | (counted == moments)[part, None]
             terms[part] = model.terms(asked, items, counts)
         contexts = model.contexts(every)
-        contexts[counted < moments, -1] = 1
+        contexts[(counted < moments) & (every.lengths > 0), -1] = 1
         return blend.Sample(terms, contexts, stands_for)

@@ -11,7 +11,7 @@ import numpy as np
 from r3_keras.data import content, datasets
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.ratings import damped, sampler, state
+from r3_keras.ratings import damped, sampler, spread, state
 from r3_keras.serving import factors
 from r3_keras.solvers import ridge
 from r3_keras.text import review_vectors, tokens
@@ -89,8 +89,8 @@ def _solve(
     every: datasets.Reviews,
     prior: Array,
     scale: tuple[float, float],
-) -> Array:
-    """The head's [offset, factors] for the touched IDs of one side."""
+) -> tuple[Array, Array]:
+    """The vectors, and the columns for the head, of the touched IDs of one side."""
     own, other = known.side(side), known.side(datasets.other(side))
     mine = np.isin(every.side(side)[0], touched, kind="table")
     rows, influence = every.take(mine), every.influence()[every.user_rows[mine]]
@@ -125,7 +125,7 @@ def _solve(
     described = state.columns(
         side, rows, residuals, vectors[:, 0], plain, influence, scale, known.habit_centres
     )
-    return state.table(side, vectors, described, own.gains, known.dot_scale)
+    return vectors, described
 
 
 def update(
@@ -162,6 +162,7 @@ def update(
         changed = np.flatnonzero(contents[0].differs(contents[1]))
         known.item.described[changed] = contents[1].take(changed).joined() @ known.field_map
         counts["item"][changed] += 1
+    spreads = tables.spreads
     centres, served = {side: known.side(side).centre for side in SIDES}, []
     for side, before in zip(SIDES, (tables.user_table, tables.item_table), strict=True):
         own, touched = known.side(side), np.flatnonzero(counts[side])
@@ -169,9 +170,21 @@ def update(
         if len(touched):
             assert own.anchors is not None
             prior = (own.anchors + _content_prior(known, side))[touched].astype(np.float32)
-            table = _solve(known, side, touched, after, prior, tables.scale)
+            vectors, described = _solve(known, side, touched, after, prior, tables.scale)
+            table = state.table(side, vectors, described, own.gains, known.dot_scale)
             served[-1][touched] = factors.in_rating_units(side, table, centres, known.moments[1])
+        if spreads and own.spread_gains is not None:
+            terms = getattr(spreads, f"{side}_terms")
+            terms = arrays.grown(terms, len(own.vectors) + 1, terms[-1])
+            if len(touched):
+                terms[touched] = spread.terms(described, own.spread_gains)
+            spreads = dataclasses.replace(spreads, **{f"{side}_terms": terms})
     updated = dataclasses.replace(
-        tables, users=after.users, items=after.items, user_table=served[0], item_table=served[1]
+        tables,
+        users=after.users,
+        items=after.items,
+        user_table=served[0],
+        item_table=served[1],
+        spreads=spreads,
     )
     return updated, known

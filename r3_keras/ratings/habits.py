@@ -49,6 +49,7 @@ def columns(
         for trait, mean in zip(_traits(rows, residuals, scale), means, strict=False)
     ]
     activity = np.log1p(rows.counts(side)) - means[3 + datasets.SIDES.index(side)]
+    activity *= rows.counts(side) > 0  # A new ID is not an obscure one.
     described += [0.3 * activity, activity * offsets]
     return described + (_recent(rows, residuals) if side == "user" else [])
 

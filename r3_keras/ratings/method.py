@@ -15,7 +15,7 @@ from r3_keras.data import datasets, fields, splits
 from r3_keras.evaluation import metrics, selection
 from r3_keras.numerics import link, machine
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ratings import damped, habits, head, sampler, state
+from r3_keras.ratings import damped, habits, head, sampler, spread, state
 from r3_keras.serving import factors, facts, model
 from r3_keras.solvers import priors, ridge
 from r3_keras.storage import cache_keys, checkpoints
@@ -114,6 +114,7 @@ class _Fit:
             bend=settings.link,
         )
         predicted = np.clip(given.moments[0] + given.moments[1] * predicted, *job.scale)
+        self._spread = spread.fit(held, predicted, columns, job.scale, given.moments[1])
         self.rmse = metrics.rmse(predicted - held.ratings) if len(held) else None
 
     def _solve(self, given: _Rows, stage: str) -> tuple[sampler.Draw, Arrays, Array | None]:
@@ -151,6 +152,7 @@ class _Fit:
                 vectors=own.vectors,
                 variance=own.variance,
                 gains=gains,
+                spread_gains=self._spread.gains[side],
                 centre=tables[side].mean(axis=0),
                 damped=given.damped[side].astype(np.float32),
             )
@@ -178,6 +180,9 @@ class _Fit:
             scale=job.scale,
             moments=given.moments,
         )
+        stars = dataclasses.replace(
+            stars, spreads=self._spread.for_columns(columns, job.rows.ratings)
+        )
         about = facts.Facts(
             settings=cache_keys.describe(self._settings),
             seed=job.seed,
@@ -203,12 +208,6 @@ class _Fit:
             sides[side] = dataclasses.replace(
                 sides[side], pull=summary.sums[side] @ weights, texts=summary.counts[side]
             )
-        direction = np.append(sides["item"].gains[0], sides["user"].centre[1:])
         return state.TextModel(
-            vocabulary=summary.encoder.vocabulary,
-            idf=summary.encoder.idf,
-            usual=summary.encoder.usual,
-            direction=direction * self._job.rows.moments[1],
-            damping=text.damping,
-            **pulls,
+            vocabulary=summary.encoder.vocabulary, idf=summary.encoder.idf, **pulls
         )

@@ -22,6 +22,7 @@ class Side:
         variance: [1 + rank] of a vector around its prior.
         gains: The head's weight of each column.
         centre: The mean of the head's [offset, factors] table.
+        spread_gains: See `spread.terms`.
         damped: [IDs] damped offsets as trained.
         pull: [IDs, 1 + rank] sums of what each ID's reviews add to its prior.
         texts: [IDs] how many reviews those are.
@@ -34,6 +35,7 @@ class Side:
     variance: Array
     gains: Array
     centre: Array
+    spread_gains: Array | None = None
     damped: Array | None = None
     pull: Array | None = None
     texts: Array | None = None
@@ -101,9 +103,6 @@ class TextModel:
 
     vocabulary: str
     idf: Array
-    usual: Array
-    direction: Array
-    damping: float
     user: WordPulls | None = None
     item: WordPulls | None = None
 

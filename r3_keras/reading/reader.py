@@ -21,8 +21,8 @@ _ID_RULE = (
     "whole number that its type holds exactly; never an object."
 )
 _ROUNDED_RULE = (
-    "is an ID that a spreadsheet has rounded, so different IDs look alike; export the column "
-    "again, as text."
+    "is an ID that a spreadsheet has rounded (or a float), so different IDs look alike; export "
+    "the column again, as text."
 )
 
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, ids
+from r3_keras.data import datasets, fields, ids
 from r3_keras.numerics import arrays
 from r3_keras.numerics import link as link_module
 from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.serving import intervals
 
 _BATCH = 16_384
 
@@ -66,12 +67,14 @@ class FactorModel(RatingPredictor):
         user_table: [users, 1 + rank] of [offset, factors].
         item_table: The same for the items.
         link: [2, points] scores and ratings, both rising, joined by straight lines; or None.
+        spreads: What intervals need, where the model has it.
     """
 
     mean: float
     user_table: Array
     item_table: Array
     link: Array | None = None
+    spreads: intervals.Spreads | None = None
 
     def __post_init__(self) -> None:
         parts = (self.mean, self.user_table, self.item_table, 0 if self.link is None else self.link)
@@ -141,10 +144,19 @@ class FactorModel(RatingPredictor):
             np.einsum("nk,nk->n", users.take(user_rows, axis=0), items.take(item_rows, axis=0))
         )
 
+    def interval(
+        self, predicted: Array, rows: tuple[Array, Array], coverage: float
+    ) -> tuple[Array, Array]:
+        """The low and high ends for the predictions of these user and item rows."""
+        if self.spreads is None:
+            raise errors.InputError("This model has no intervals; train it again, as R3+.")
+        return self.spreads.around(predicted, rows, self.scale, coverage)
+
     def to_arrays(self) -> Arrays:
         """All but the IDs, as plain arrays."""
         named = {"user_table": self.user_table, "item_table": self.item_table}
         named |= {} if self.link is None else {"link": self.link}
+        named |= fields.flatten(self.spreads, "spreads.") if self.spreads else {}
         return super().to_arrays() | {"mean": np.array(self.mean), **named}
 
     @classmethod
@@ -153,4 +165,8 @@ class FactorModel(RatingPredictor):
     ) -> FactorModel:
         """Undoes `to_arrays`."""
         tables = stored["user_table"], stored["item_table"], stored.get("link")
-        return cls(users, items, tuple(stored["scale"].tolist()), float(stored["mean"]), *tables)
+        has_spreads = "spreads.curve" in stored
+        spreads = fields.restore(intervals.Spreads, stored, "spreads.") if has_spreads else None
+        return cls(
+            users, items, tuple(stored["scale"].tolist()), float(stored["mean"]), *tables, spreads
+        )

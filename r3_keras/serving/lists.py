@@ -56,11 +56,13 @@ class ListModel:
         window: How a history is read.
         half_lives: See `popularity.half_lives`.
         counts: [items, half-lives] after the newest row.
-        least_counts: [half-lives] a typical item's, which a young one is credited with.
+        least_counts: [half-lives] a typical item's, which a favoured one is credited with.
         is_young: [items] marks those that had no row in training.
+        is_favoured: Marks those of them that the catalogue describes.
         followers: The items that people had soon after, or before, each item.
         lookalikes: The items whose catalogue fields are most like each item's.
         blend: [CONTEXTS, TERMS].
+        young_bonus: Added to a favoured item's score, for a user with a history.
     """
 
     vectors: Array
@@ -70,13 +72,15 @@ class ListModel:
     counts: Array
     least_counts: Array
     is_young: Array
+    is_favoured: Array
     followers: Neighbours
     lookalikes: Neighbours
     blend: Array
+    young_bonus: float = 0.0
 
     def features(self, counts: Array, item_rows: Array | slice = slice(None)) -> Array:
         """The features of these items' counts."""
-        least = self.is_young[item_rows][..., None] * self.least_counts
+        least = self.is_favoured[item_rows][..., None] * self.least_counts
         return popularity.features(np.maximum(counts, least))
 
     @functools.cached_property
@@ -84,9 +88,18 @@ class ListModel:
         """[width + half-lives, items]: the vectors above the popularity after the newest row."""
         return np.vstack([self.vectors.T, self.features(self.counts).T]).copy("C")
 
+    @functools.cached_property
+    def _bonuses(self) -> Array | None:
+        """However many items are young, together they get what a tenth of the items would."""
+        if not (self.young_bonus and self.is_favoured.any()):
+            return None
+        crowding = np.log(max(10 * self.is_favoured.sum() / max((~self.is_young).sum(), 1), 1))
+        return (self.is_favoured * (self.young_bonus - crowding)).astype(np.float32)
+
     def contexts(self, asked: recent.Recent) -> Array:
         """[requests, CONTEXTS]: each request's kind. The last says that the counts are stale."""
-        has_items, is_live = asked.gaps[:, 0] < recent.NO_GAP, asked.moments > self.window.newest
+        has_items = asked.gaps[:, 0] < recent.NO_GAP
+        is_live = has_items & (asked.moments > self.window.newest)
         away = has_items * asked.gaps[:, 0] / recent.LONGEST_GAP
         kinds = [
             has_items,
@@ -136,6 +149,8 @@ class ListModel:
             for moment in np.unique(moments):
                 counts, own = past.counts(every[None], moment[None])[0], moments == moment
                 scores[own] += gates[own] @ self.features(counts).T
+        if self._bonuses is not None:
+            np.add(scores, self._bonuses, out=scores, where=asked.lengths[:, None] > 0)
         own_weights = weights[:, :BOOSTS], weights[:, BOOSTS:]
         for table, own in zip((self.followers, self.lookalikes), own_weights, strict=True):
             if table.rows.size:

@@ -13,6 +13,7 @@ import numpy as np
 from r3_keras import errors
 from r3_keras.data import catalogue as catalogue_module
 from r3_keras.data import datasets, fields, ids
+from r3_keras.data import keywords as keywords_module
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.serving import factors, popularity, recent, recommending, top
@@ -109,6 +110,13 @@ class Model:
         """The items' fields, in the order of `items`. There may be none."""
         return catalogue_module.Catalogue.from_arrays(self.items, self.parts.get("catalogue", {}))
 
+    @functools.cached_property
+    def keywords(self) -> keywords_module.Keywords | None:
+        """The words that set each item's reviews apart, where the model has them."""
+        stored = self.parts.get("text", {})
+        has_them = "keywords.words" in stored
+        return fields.restore(keywords_module.Keywords, stored, "keywords.") if has_them else None
+
     def rating_predictor(self, purpose: str) -> factors.RatingPredictor:
         """`stars`, which `purpose` needs."""
         if self.stars is None:
@@ -128,9 +136,17 @@ class Model:
             )
         return stars
 
-    def predict(self, users: ids.Ids, items: ids.Ids) -> Array:
-        """One rating on the scale for each pair. An unknown ID counts as an average one."""
-        return self.rating_predictor("predict").predict(users, items)
+    def predict(self, users: ids.Ids, items: ids.Ids, *, interval: float | None = None) -> Any:
+        """One rating on the scale for each pair. An unknown ID counts as an average one.
+
+        With an `interval` such as 0.8, it returns three arrays: those ratings, and the low and
+        high ends between which that share of the true ratings falls.
+        """
+        predicted = self.rating_predictor("predict").predict(users, items)
+        if interval is None:
+            return predicted
+        rows = self.users.rows(users), self.items.rows(items)
+        return predicted, *self.folded("An interval").interval(predicted, rows, interval)
 
     def knows(self, users: ids.Ids = (), items: ids.Ids = ()) -> tuple[Array, Array]:
         """Which of these users, and which of these items, the model was trained on."""
@@ -253,7 +269,8 @@ class Model:
         assert self.lists is not None
         found = self.lists.window.of_users(self.history, user_rows, moments)
         if len(session[0]):
-            found = found.followed_by(np.bincount(session[0], minlength=len(found)), session[1])
+            counts = np.bincount(session[0], minlength=len(found))
+            found = found.followed_by(counts, session[1], self.lists.window.shortest_gap)
         return found
 
     def _by_next(

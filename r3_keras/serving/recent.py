@@ -14,6 +14,11 @@ LONGEST_GAP, NO_GAP = 16, 17
 _LEAST_PULL = 0.1
 
 
+def gaps_of(seconds: Array) -> Array:
+    """Lengths of time as gaps. An unknown one is the longest."""
+    return np.fmin(np.log2(1 + np.maximum(seconds, 0) / 3600), LONGEST_GAP).astype(np.int32)
+
+
 @dataclasses.dataclass(frozen=True)
 class Window:
     """How a history is read.
@@ -23,12 +28,14 @@ class Window:
         is_sequence: Whether their order means anything. If not, they are a set.
         newest: The time of the newest row, or NaN where the rows have no times to tell apart.
         liking: The lowest rating, and the one from which an item pulls in full.
+        shortest_gap: The shortest that training saw often. A shorter one counts as that.
     """
 
     slots: int
     is_sequence: bool
     newest: float
     liking: tuple[float, float]
+    shortest_gap: int = 0
 
     def pulls(self, ratings: Array) -> Array:
         """How hard items pull: a tenth at the lowest rating, and in full with none."""
@@ -42,8 +49,8 @@ class Window:
         """The requests whose slots hold the history's rows `places`, as far as `lengths` go."""
         filled = np.arange(self.slots) < lengths[:, None]
         places = places * filled
-        hours = np.maximum(moments[:, None] - history.times[places], 0) / 3600
-        gaps = np.fmin(np.log2(1 + hours), 0 if np.isnan(self.newest) else LONGEST_GAP)
+        gaps = np.maximum(gaps_of(moments[:, None] - history.times[places]), self.shortest_gap)
+        gaps *= not np.isnan(self.newest)
         return Recent(
             items=history.item_rows[places],
             pulls=self.pulls(history.ratings[places]) * filled,
@@ -89,7 +96,7 @@ class Recent:
         """Some of the requests."""
         return Recent(*(values[rows] for values in vars(self).values()))
 
-    def followed_by(self, counts: Array, item_rows: Array) -> Recent:
+    def followed_by(self, counts: Array, item_rows: Array, gap: int) -> Recent:
         """With each request's `counts` items just seen, which lie end to end and oldest first."""
         slots = np.arange(self.items.shape[1]) - counts[:, None]
         is_old, old = slots >= 0, np.maximum(slots, 0)
@@ -98,6 +105,6 @@ class Recent:
         ]
         items, pulls, gaps = (
             np.where(is_old, np.take_along_axis(values, old, 1), fresh).astype(values.dtype)
-            for values, fresh in ((self.items, new), (self.pulls, 1), (self.gaps, 0))
+            for values, fresh in ((self.items, new), (self.pulls, 1), (self.gaps, gap))
         )
         return Recent(items, pulls, gaps, self.lengths + counts, self.moments)

@@ -79,7 +79,7 @@ class Encoder:
 
     @classmethod
     def fit(cls, catalogue: catalogue_module.Catalogue) -> Encoder:
-        """Keeps the commonest terms that two items share."""
+        """Keeps the commonest terms. One that a single item has may yet be shared by a new item."""
         used = _used(catalogue, ("text", "category", "number"))
         edges = np.zeros((len(used), len(_QUANTILES)))
         for own, field in zip(edges, used, strict=True):
@@ -90,7 +90,6 @@ class Encoder:
         terms, shares = [], np.empty(0)
         if pairs:
             counts = pa.concat_tables(pairs).group_by("term").aggregate([("row", "count_distinct")])
-            counts = counts.filter(pc.field("row_count_distinct") > 1)
             counts = counts.sort_by([("row_count_distinct", "descending"), ("term", "ascending")])
             terms = counts["term"][:_MOST_TERMS].to_pylist()
             shares = counts["row_count_distinct"][:_MOST_TERMS].to_numpy() / len(catalogue.items)

@@ -38,12 +38,11 @@ def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> spar
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encoder:
-    """A review's vector is `tfidf` × `loadings` [words, width]. `usual` is the mean `tfidf`."""
+    """A review's vector is `tfidf` × `loadings` [words, width]."""
 
     vocabulary: str
     idf: Array
     loadings: Array
-    usual: Array
 
     @classmethod
     def fit(cls, tokens: tokens_module.Tokens, width: int) -> "Encoder":
@@ -59,7 +58,7 @@ class Encoder:
             w if weight else "" for w, weight in zip(tokens.vocabulary, idf, strict=False)
         )
         if not idf.any():
-            return cls(kept, idf, np.zeros((words, 0), np.float32), idf)
+            return cls(kept, idf, np.zeros((words, 0), np.float32))
         parts = [tfidf(tokens, rows[part], idf) for part in arrays.slices(len(rows), 8192)]
         mean = np.sum([part.sum(axis=0) for part in parts], axis=0) / np.float32(len(rows))
 
@@ -68,7 +67,7 @@ class Encoder:
             return sum(products) / np.float32(len(rows)) - np.outer(mean, mean @ basis)
 
         variances, components = linalg.top_components(covariance_times, words, width)
-        return cls(kept, idf, components / np.sqrt(variances), mean)
+        return cls(kept, idf, components / np.sqrt(variances))
 
     def batches(self, tokens: tokens_module.Tokens) -> Iterator[tuple[slice, Array]]:
         """Yields (rows, their vectors)."""

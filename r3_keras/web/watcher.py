@@ -1,0 +1,81 @@
+"""Keeps the newest sound model of a folder at hand."""
+
+import asyncio
+import dataclasses
+import datetime
+import pathlib
+
+from absl import logging
+
+from r3_keras import errors
+from r3_keras.api import loading
+from r3_keras.serving import model as model_module
+from r3_keras.storage import files, folder
+
+_POLL_SECONDS = 0.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Loaded:
+    """A model, a name that its content gives it, and when it was loaded."""
+
+    model: model_module.Model
+    name: str
+    loaded_at: str
+
+
+class Watcher:
+    """A request reads `current` once, so no answer mixes two models.
+
+    Attributes:
+        current: The model being served.
+        problem: Why what is now in the folder is not being served, or None.
+    """
+
+    def __init__(self, path: files.Path) -> None:
+        self._path, self._seen = pathlib.Path(path), self._signs(pathlib.Path(path), whole=False)
+        self.problem: str | None = None
+        self.current = self._load(needs_history=False)
+
+    @staticmethod
+    def _signs(path: pathlib.Path, *, whole: bool) -> object:
+        """What changes with a save; or, while a folder is unsound, with any of its files."""
+        try:
+            statuses = [(p.name, p.stat()) for p in sorted(path.glob("*.npz"))] if whole else []
+        except OSError:
+            statuses = []
+        return folder.stamp(path), [(name, s.st_size, s.st_mtime_ns) for name, s in statuses]
+
+    def _load(self, *, needs_history: bool) -> Loaded:
+        stamp, model = folder.stamp(self._path), loading.load(self._path)
+        name = files.digest(self._path / folder.MANIFEST)[:12]
+        if folder.stamp(self._path) != stamp:
+            return self._load(needs_history=needs_history)
+        for part in model.parts.values():
+            len(part)  # Checks its hash.
+        if needs_history or "history" in model.parts:  # So that no request pays for the first.
+            model.part("history", "Serving")
+            if model.lists:
+                model.recommend([""], 1)
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+        return Loaded(model, name, now)
+
+    def refresh(self) -> None:
+        """Loads the folder if it has changed. If that fails, the old model goes on serving."""
+        if (signs := self._signs(self._path, whole=bool(self.problem))) == self._seen:
+            return
+        try:
+            self.current = self._load(needs_history="history" in self.current.model.parts)
+            self.problem, self._seen = None, (signs[0], [])  # type: ignore[index]
+            logging.info("Now serving the model %s.", self.current.name)
+        except Exception as error:  # Whatever a damaged folder does, the service must live.
+            problem = str(error) if isinstance(error, errors.R3Error | OSError) else repr(error)
+            if problem != self.problem:
+                logging.warning("Still serving the model %s: %s", self.current.name, problem)
+            self.problem, self._seen = problem, signs
+
+    async def watch(self) -> None:
+        """Refreshes for ever, on another thread."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.to_thread(self.refresh)

@@ -1,0 +1,51 @@
+import functools
+
+import numpy as np
+import pandas as pd
+
+import r3_keras
+
+DAY = 86_400
+train_stars = functools.partial(r3_keras.train, task="ratings")
+
+
+def shop(users=900, seed=0):
+    """Generated: 8 aisles of 25 items. A user walks up one aisle, mostly an item at a time.
+
+    Everyone hates each aisle's item 13, and a craze for the item "craze" fills the last days.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        aisle, day = user % 8, 18_000 + rng.integers(0, 300)
+        steps = (rng.integers(0, 25) + np.cumsum(rng.choice([1, 1, 1, 2, 3], 6))) % 25
+        for step in steps:
+            day += rng.integers(1, 4)
+            rating = 1 if step == 13 else rng.integers(4, 6)
+            words = f"kind{aisle} sort{aisle} good thing number{step} " + rng.choice(
+                ["yes", "well"]
+            )
+            rows.append((f"u{user}", f"{aisle}-{step}", rating, day * DAY, words))
+        if day > 18_290 and rng.random() < 0.9:
+            rows.append((f"u{user}", "craze", 5, (day + 1) * DAY, "all the rage"))
+    return pd.DataFrame(rows, columns=["user", "item", "rating", "time", "text"])
+
+
+def shop_items(steps=range(25)):
+    """Its catalogue."""
+    return pd.DataFrame(
+        [
+            (
+                f"{aisle}-{step}",
+                f"<b>Fine</b> kind{aisle} piece {step}",
+                f"aisle{aisle}|all",
+                f"${step}.50",
+            )
+            for aisle in range(8)
+            for step in steps
+        ],
+        columns=["item", "title", "genres", "price"],
+    )
+
+
+def names(found):
+    return [item for item, *_ in found]

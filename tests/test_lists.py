@@ -1,0 +1,326 @@
+import dataclasses
+import datetime
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import r3_keras
+from r3_keras.data import datasets, splits
+from r3_keras.network import loop
+from r3_keras.ranking import batches, blend, method
+from r3_keras.serving import popularity, recommending, top
+from r3_keras.storage import checkpoints
+from tests import helpers
+from tests.helpers import DAY, names
+
+
+def test_lists_follow_the_sequence_and_beat_popularity(shop):
+    fresh = helpers.shop(200, seed=1).query("item != 'craze'").groupby("user").item.agg(list)
+    lists = shop.recommend(after=[items[:-1] for items in fresh], k=4, at=18_200 * DAY)
+    assert np.mean([items[-1] in names(own) for items, own in zip(fresh, lists, strict=True)]) > 0.8
+    ahead = names(shop.recommend(after=[["2-3", "2-4"]], k=3, exclude=["craze"])[0])
+    assert set(ahead) == {"2-5", "2-6", "2-7"}
+    assert not {"2-3", "2-4"} & set(names(shop.recommend(after=[["2-3", "2-4"]], k=500)[0]))
+
+
+def test_a_visitor_gets_what_is_popular_at_that_moment(shop):
+    assert names(shop.recommend(["stranger"], 1)[0]) == names(shop.recommend(k=1)[0]) == ["craze"]
+    day = datetime.date(2019, 10, 1)
+    spellings = (
+        "2019-10-01",
+        day,
+        pd.Timestamp(day),
+        1569888000,
+        1569888000_000,
+        np.datetime64(day),
+    )
+    first, *others = (shop.recommend(k=20, at=at) for at in spellings)
+    assert "craze" not in names(first[0])
+    assert all(other == first for other in others)
+    assert shop.recommend([None, None], 20, at=[day, None]) == first + shop.recommend(k=20)
+    assert shop.recommend(["u1"], at=shop.lists.window.newest) == shop.recommend(["u1"])
+
+
+def test_popularity_counts_only_earlier_rows_and_fades_by_the_row():
+    table = pd.DataFrame({"user": list("abcd"), "item": list("xyxx"), "time": [10, 20, 20, 30]})
+    rows, half_lives = splits.for_training(r3_keras.read(table)), np.array([2, np.inf])
+    counts = popularity.Popularity(rows, half_lives).counts(
+        np.array([[0, 1]]), np.array([10, 20, 21, 99])
+    )
+    expected = [[[0, 0], [0, 0]], [[1, 1], [0, 0]], [[1.5, 2], [1, 1]]]
+    expected.append([[1 + 1.5 / 2**0.5, 3], [2**-0.5, 1]])
+    np.testing.assert_allclose(counts, expected, atol=1e-5)
+    np.testing.assert_allclose(popularity.latest_counts(rows, half_lives), expected[-1], atol=1e-5)
+
+
+def test_a_past_moment_sees_no_later_row_of_the_user(shop, rows):
+    own = rows[rows.user == "u3"]
+    asked = shop.requests(
+        shop.users.rows(["u3"]), np.array([own.time.iloc[1]]), (np.empty(0, int),) * 2
+    )
+    assert shop.items.strings(asked.items[asked.pulls > 0]) == own.item[1::-1].tolist()
+
+
+def test_a_disliked_item_pulls_less_and_is_not_recommended(shop, rows):
+    now = rows.time.max()
+
+    def rank_of_next(stars):
+        new = pd.DataFrame(
+            {"user": "new", "item": ["5-20", "2-4"], "rating": [5, stars], "time": [now - 1, now]}
+        )
+        listed = names(r3_keras.update(shop, new).recommend(["new"], 200)[0])
+        return listed.index("2-5") - listed.index("5-21")
+
+    assert rank_of_next(5) < 0 < rank_of_next(1)
+    session = {"after": [["2-11", "2-12"]], "k": 5}
+    assert "2-13" in names(dataclasses.replace(shop, stars=None).recommend(**session)[0])
+    assert "2-13" not in names(shop.recommend(**session)[0])
+
+
+@pytest.mark.parametrize(("size", "k"), [(7, 10), (300, 10), (5003, 1), (5003, 40)])
+def test_the_best_equal_brute_force_under_a_penalty(size, k):
+    rng = np.random.default_rng(0)
+    scores = np.where(rng.random((9, size)) < 0.2, -np.inf, rng.normal(size=(9, size)))
+    penalties = 9 * (rng.random((9, size)) < 0.9)
+    assert np.array_equal(
+        np.sort(np.take_along_axis(scores, top.largest(scores, k), 1)), np.sort(scores)[:, -k:]
+    )
+    who, _, values = recommending.best(
+        scores, k, lambda columns: np.take_along_axis(penalties, columns, 1)
+    )
+    expected = -np.sort(penalties - scores)[:, :k]
+    assert (values.tolist(), who.tolist()) == (
+        expected[np.isfinite(expected)].tolist(),
+        np.nonzero(np.isfinite(expected))[0].tolist(),
+    )
+
+
+def test_the_blends_terms_add_up_to_the_served_scores(shop):
+    ranking, every = shop.lists, np.tile(np.arange(len(shop.items)), (30, 1))
+    asked = shop.requests(
+        np.arange(-1, 29), np.linspace(18_100, 18_400, 30) * DAY, (np.empty(0, int),) * 2
+    )
+    terms = ranking.terms(asked, every, shop.past.counts(every, asked.moments))
+    expected = np.einsum("rit,rt->ri", terms, ranking.contexts(asked) @ ranking.blend)
+    np.testing.assert_allclose(ranking.scores(asked, shop.past), expected, atol=2e-3)
+
+
+def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows):
+    read = splits.for_training(r3_keras.read(rows[:900]))
+    fit = method.Fit(
+        method.Lists(width=8), datasets.Job(read, splits.validation_rows(read), (1, 5), 0)
+    )
+    rng, uses = np.random.default_rng(0), batches.Uses(text=True, fields=False)
+    for weight in fit.network.objective.trainable_weights:
+        weight.assign(rng.normal(0, 0.2, weight.shape))
+    batch = next(fit._batches.epoch(uses, np.empty(0, int), loop.Share(0, 0)))
+    batch["kept"][:] = 1
+    tables = fit._tables(uses, blend.NETWORK)[0]
+    asked = r3_keras.serving.recent.Recent(
+        batch["history"], batch["pulls"], batch["gaps"], None, None
+    )
+    queries, gates = tables.network(asked)
+    own = (queries * tables.vectors[batch["target"]]).sum(1) + (
+        gates * batch["target_popularity"]
+    ).sum(1)
+    others = queries @ tables.vectors[batch["negatives"]].T
+    others += (gates.reshape(8, -1, 4) @ batch["popularity"]).reshape(others.shape)
+    assert set(np.unique(batch["negative_weights"])) == {0, 1}  # A small catalogue is all there.
+    expected = np.log(np.exp(own) + (np.exp(others) * batch["negative_weights"]).sum(1)) - own
+    assert float(fit.network.objective(batch)[0, 0]) == pytest.approx(expected.mean(), rel=5e-3)
+
+
+def test_sampled_negatives_stand_for_the_whole_catalogue():
+    rows = splits.for_training(
+        r3_keras.read(r3_keras.Sample(rows=20_000, items=3000, mean_length=0).table())
+    )
+    source = batches.Batches(
+        rows, method._window(rows, is_ordered=False), popularity.half_lives(1), 256, 8
+    )
+    rng = np.random.default_rng(0)
+    drawn = [source._negatives(rng) for _ in range(50)]
+    assert {len(set(items)) for items, _ in drawn} == {1024}
+    assert np.mean([weights.sum() for _, weights in drawn]) == pytest.approx(
+        len(rows.items), rel=0.01
+    )
+
+
+def test_a_set_ignores_row_order_resumes_and_follows_an_update(rows, cache, monkeypatch, caplog):
+    clicks, settings = rows[["user", "item"]][:3000], r3_keras.Lists(epochs=3)
+    whole = r3_keras.train(clicks.assign(rating=1), lists=settings)
+    monkeypatch.setenv("R3_CHECKPOINT_SECONDS", "0")
+    save, saves = checkpoints.Checkpoint.save, []
+
+    def interrupted(self, epoch, state):
+        save(self, epoch, state)
+        saves.append(epoch)
+        if len(saves) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints.Checkpoint, "save", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        r3_keras.train(clicks[::-1], lists=settings)
+    resumed = r3_keras.train(clicks[::-1], lists=settings)
+    assert saves[:3] != [1, 2, 1]
+    assert resumed.recommend(["u1", "u2"]) == whole.recommend(["u1", "u2"])
+    scores = [score for _, score in whole.recommend(["u1"])[0]]
+    assert scores == sorted(scores, reverse=True)
+    with pytest.raises(r3_keras.InputError, match="had no ratings"):
+        whole.predict(["u1"], ["1-1"])
+    updated = r3_keras.update(whole, pd.DataFrame({"user": "new", "item": ["6-1", "6-2"]}))
+    assert {item[0] for item in names(updated.recommend(["new"], 3)[0])} == {"6"}
+
+
+def test_ordered_rows_are_a_sequence_and_unrated_ones_never_count_for_stars(rows, quick):
+    mixed = rows.drop(columns=["time", "text"]).assign(rating=rows.rating.where(rows.index % 3 > 0))
+    model = r3_keras.train(mixed, ordered=True, preset=quick)
+    forwards = [names(own) for own in model.recommend(after=[[f"{a}-6"] for a in range(8)], k=1)]
+    assert sum(own == [f"{a}-7"] for a, own in enumerate(forwards)) >= 7
+    assert model.info["data"]["rows"] == len(rows)
+    alone = helpers.train_stars(mixed.dropna(), ordered=True, preset=quick)
+    assert np.array_equal(model.predict(rows.user, rows.item), alone.predict(rows.user, rows.item))
+    updated = r3_keras.update(model, pd.DataFrame({"user": "u0", "item": ["7-20", "3-1", "3-2"]}))
+    assert names(updated.recommend(["u0"], 1)[0]) == ["3-3"]
+    added = r3_keras.update(model, items=pd.DataFrame({"item": ["new"]}))
+    assert np.array_equal(added.history.item_rows, model.history.item_rows)
+    with pytest.raises(r3_keras.InputError, match="run backwards"):
+        r3_keras.train(rows[::-1], ordered=True)
+
+
+SHAPES = {
+    "400 rows": {"rows": 400, "users": 60, "items": 40},
+    "ten heavy users": {"rows": 1500, "users": 10, "items": 1500},
+    "one row a user": {"rows": 1500, "users": 100_000, "items": 100},
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_with_nothing_to_learn_the_lists_are_as_good_as_popularity(shape):
+    recipe = r3_keras.Sample(**SHAPES[shape] | {"rows": 9000}, mean_length=0)
+    table = recipe.table().to_pandas().drop_duplicates(["user", "item"])
+    train, test = table[: SHAPES[shape]["rows"]], table[SHAPES[shape]["rows"] :]
+    ndcg = r3_keras.evaluate(r3_keras.train(train, task="lists"), test.drop(columns="time"))["ndcg"]
+    assert ndcg["model"] > 0.97 * ndcg["most_popular"]
+
+
+def test_one_row_trains():
+    model = r3_keras.train(pd.DataFrame({"user": ["a"], "item": "b", "rating": 3, "text": "fine"}))
+    assert (model.recommend(["a"]), names(model.recommend(["?"])[0])) == ([[]], ["b"])
+
+
+def test_no_one_account_steers_the_lists(shop, rows):
+    items = [*shop.items.strings()[:30], *(f"made up {n}" for n in range(1300))]
+    account = pd.DataFrame({"user": "shill", "item": items, "rating": 5, "time": 4e9})
+    users, now = shop.users.strings()[:200], rows.time.max() + 1
+    before, after = (m.recommend(users, 3, at=now) for m in (shop, r3_keras.update(shop, account)))
+    shared = [len(set(names(a)) & set(names(b))) / 3 for a, b in zip(before, after, strict=True)]
+    assert np.mean(shared) > 0.8
+    assert not any("made up" in item for own in after for item in names(own))
+
+
+def test_an_update_moves_lists_and_popularity_and_places_a_new_item(shop, rows):
+    now, fans = rows.time.max() + DAY, [f"u{n}" for n in range(3, 900, 8)]
+    news = pd.DataFrame(
+        {"user": fans, "item": "hit", "rating": 5, "time": now, "text": "kind3 sort3 good"}
+    )
+    updated = r3_keras.update(shop, news)
+    assert "hit" in names(updated.recommend(k=2)[0])
+    assert {item[0] for item in names(updated.similar(["hit"], 5, exclude=["craze"])[0])} == {"3"}
+    moved = r3_keras.update(shop, news[:1].assign(item="6-6"))
+    assert "6-7" in names(moved.recommend(fans[:1], 2)[0])
+
+
+def test_filters_and_wrong_requests(shop):
+    assert shop.recommend(["u1", "u2"], candidates=[]) == [[], []]
+    assert set(
+        names(shop.recommend(["?"], candidates=["1-1", "1-2", "?"], exclude=["1-2"])[0])
+    ) == {"1-1"}
+    by_rating = [rating for _, rating in shop.recommend(["u1"], 50, by="rating")[0]]
+    assert by_rating == sorted(by_rating, reverse=True)
+    found = shop.recommend(["u1"])[0]
+    assert [rating for _, rating in found] == pytest.approx(shop.predict(["u1"] * 10, names(found)))
+    wrong = {"candidate": ["a"], "after": ["1-1"], "at": "soon", "by": "price", "k": 0}
+    for name, value in wrong.items():
+        with pytest.raises(r3_keras.InputError, match=name):
+            shop.recommend(["u1"], **{name: value})
+
+
+def test_a_model_with_no_ranking_part_says_so_once(folder):
+    model = r3_keras.load(folder)
+    with pytest.warns(UserWarning, match="ordered by rating") as caught:
+        assert (
+            model.recommend(["?"]) == model.recommend(["?"]) == model.recommend(["?"], by="rating")
+        )
+    assert len(caught) == 1
+    assert len(model.similar(model.items.strings()[:1], 3)[0]) == 3
+
+
+def test_the_commands_give_the_same_lists(r3, shop, shop_folder, tmp_path):
+    (tmp_path / "out").write_text("craze\n")
+    flags = [
+        "--at",
+        "2019-10-01",
+        "--exclude",
+        tmp_path / "out",
+        "--where",
+        "price<9",
+        "--show",
+        "title",
+    ]
+    table = pd.read_csv(
+        io.StringIO(r3("recommend", shop_folder, "--after", "1-1", "?", "1-2", *flags)[1])
+    )
+    expected = shop.recommend(
+        after=[["1-1", "1-2"]], at="2019-10-01", exclude=["craze"], where="price<9", show=["title"]
+    )
+    assert list(table) == ["user", "rank", "item", "prediction", "title"]
+    assert list(zip(table["item"], table.title, strict=True)) == [(i, t) for i, _, t in expected[0]]
+    _, out, log = r3("similar", shop_folder, "--item", "4-4", "nothing", "-k", 3)
+    table = pd.read_csv(io.StringIO(out))
+    assert (list(table), "'nothing'" in log) == (["item", "rank", "similar", "score"], True)
+    assert table.similar.tolist() == names(shop.similar(["4-4"], 3)[0])
+    assert {item[0] for item in table.similar} == {"4"}
+    (tmp_path / "out").write_text("")
+    assert r3("recommend", shop_folder, "--all", "--candidates", tmp_path / "out")[:2] == (
+        0,
+        "user,rank,item,prediction\n",
+    )
+
+
+def test_evaluation_asks_as_of_each_users_first_row(shop):
+    test = pd.DataFrame({"user": list("abb"), "item": "craze", "rating": [5, 1, 1]})
+    test["time"] = np.array([18_400, 18_100, 18_400]) * DAY
+    result = r3_keras.evaluate(shop, test, k=1)
+    assert (result["ndcg"]["model"], result["ndcg_liked"]["model"]) == (0.5, 1)
+    assert result["coverage"]["model"] == 2 / len(shop.items)
+
+
+def test_the_export_holds_the_ranking_vectors(shop, tmp_path):
+    r3_keras.export(shop, tmp_path / "t", format="tables")
+    users, items = (
+        pd.read_parquet(tmp_path / "t" / f"{n}.parquet").set_index("id").ranking_vector
+        for n in ("users", "items")
+    )
+    asked = shop.requests(
+        shop.users.rows(["u5"]),
+        np.array([np.nextafter(shop.lists.window.newest, np.inf)]),
+        (np.empty(0, int),) * 2,
+    )
+    dense = dataclasses.replace(shop.lists, blend=shop.lists.blend * (np.arange(12) < 6))
+    np.testing.assert_allclose(np.stack(items) @ users["u5"], dense.scores(asked)[0], atol=1e-3)
+
+
+def test_ablate_finds_that_fields_help_thin_lists(r3, tmp_path):
+    rng = np.random.default_rng(0)
+    kinds = np.repeat(np.arange(500) % 30, 4)
+    rows = pd.DataFrame(
+        {"user": np.repeat(np.arange(500), 4), "item": kinds + 30 * rng.integers(0, 25, 2000)}
+    )
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"item": range(750), "kind": [f"k{n % 30}" for n in range(750)]}).to_csv(
+        tmp_path / "i.csv", index=False
+    )
+    flags = ["--items", tmp_path / "i.csv", "--seeds=1", "--plot", tmp_path / "a.png"]
+    assert "Fields help the lists" in r3("ablate", tmp_path / "a.csv", *flags)[1]

@@ -1,0 +1,122 @@
+"""Reasons, intervals and forgetting."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import r3_keras
+from r3_keras.serving import recommending
+from tests import helpers
+from tests.helpers import names
+
+
+@pytest.mark.parametrize("session", [["2-4", "6-20", "7-1"], ["0-9", "3-3", "5-17"]])
+def test_removing_the_named_item_lowers_the_score_most(shop, session):
+    for cause in session[1:]:
+        item = cause[:2] + str(int(cause[2:]) + 1)
+        why = r3_keras.explain(shop, item, after=session)
+        assert why.because[0].item == cause
+        assert why.reason.startswith(f"Because you liked <b>Fine</b> kind{cause[0]}")
+        assert {f"aisle{cause[0]}", f"sort{cause[0]}"} <= set(why.because[0].shared)
+        assert not {"good", "thing", "yes"} & {*why.because[0].shared, *dict(why.words)}
+        row, scores = shop.items.rows([item])[0], {}
+        for gone in session:
+            request = recommending.Request(after=[[other for other in session if other != gone]])
+            asked = shop.requests(
+                np.array([-1]),
+                request.moments(1, shop.lists.window.newest),
+                request.sessions(1, shop.items),
+            )
+            scores[gone] = shop.lists.scores(asked)[0, row]
+        assert min(scores, key=scores.get) == cause
+
+
+def test_explain_by_command(r3, shop_folder, rows, tmp_path):
+    rows.to_csv(tmp_path / "a.csv")
+    last = rows[rows.user == "u0"].item.iloc[-1]
+    item = f"0-{(int(last[2:]) + 1) % 25}"
+    out = r3("explain", shop_folder, "--user=u0", "--item", item, "--reviews", tmp_path / "a.csv")[
+        1
+    ]
+    assert "Because you" in out and f"piece {last[2:]}" in out
+    assert f"[number{item[2:]}]" in out
+    assert f"{rows.rating.mean():.3f}" in out
+
+
+def test_intervals_cover_calm_and_erratic_users_alike_and_beat_one_width(r3, tmp_path):
+    rng = np.random.default_rng(0)
+    users, items = (
+        np.repeat(np.arange(1500), 24),
+        np.argsort(rng.random((1500, 60)))[:, :24].ravel(),
+    )
+    ratings = rng.normal(size=60)[items] + np.where(users % 2, 1.5, 0.3) * rng.normal(
+        size=len(users)
+    )
+    table = pd.DataFrame({"user": users, "item": items, "rating": ratings})
+    train, test = table[table.index % 24 < 20], table[table.index % 24 >= 20]
+    model = helpers.train_stars(train, rank=1, solves=r3_keras.Solves(sweeps=16))
+    for coverage in (0.8, 0.9):
+        predicted, low, high = model.predict(test.user, test.item, interval=coverage)
+        is_covered = test.rating.between(low, high)
+        assert is_covered.mean() == pytest.approx(coverage, abs=0.04)
+        assert is_covered.groupby(test.user % 2).mean().tolist() == pytest.approx(
+            [coverage] * 2, abs=0.06
+        )
+        assert (high - low).mean() < 2 * np.quantile(
+            abs(predicted - test.rating), is_covered.mean()
+        )
+    news = test[test.user == 1].assign(user="new")
+    r3_keras.update(model, news, out=tmp_path / "m")
+    pd.concat([test[:3], news]).to_csv(tmp_path / "a.csv")
+    written = pd.read_csv(
+        io.StringIO(r3("predict", tmp_path / "m", tmp_path / "a.csv", "--interval=0.9")[1])
+    )
+    assert ((written.low < written.prediction) & (written.prediction < written.high)).all()
+    np.testing.assert_allclose(written.high[:3] - written.low[:3], (high - low)[:3], rtol=0.1)
+    with pytest.raises(r3_keras.InputError, match="between 0 and 1"):
+        model.predict([1], [1], interval=80)
+
+
+def test_forgetting_removes_an_id_from_every_file(r3, shop, rows, tmp_path):
+    secret = pd.DataFrame(
+        {"user": "secret-user", "item": ["1-1", "secret-item"], "rating": 5, "text": "kind1"}
+    )
+    items = helpers.shop_items()[:1].assign(item="secret-item", title="secret title")
+    before = r3_keras.update(shop, secret, items=items, out=tmp_path / "m")
+    status, out, _ = r3(
+        "forget",
+        tmp_path / "m",
+        "--user",
+        "secret-user",
+        "u0",
+        "--item",
+        "secret-item",
+        "0-0",
+        "--out",
+        tmp_path / "m",
+    )
+    assert (status, "until the next training" in out) == (0, True)
+    assert not any(b"secret" in path.read_bytes() for path in (tmp_path / "m").iterdir())
+    after = r3_keras.load(tmp_path / "m")
+    assert not np.concatenate(after.knows(["u0"], ["0-0"])).any()
+    kept = rows[(rows.user != "u0") & (rows.item != "0-0")]
+    assert len(after.history.item_rows) == after.info["data"]["rows"] == len(kept)
+    np.testing.assert_array_equal(
+        *(m.predict(kept.user, kept.item, interval=0.8) for m in (before, after))
+    )
+    assert names(after.recommend(after=[["2-4"]], k=1, exclude=["craze"])[0])[0] in {"2-5", "2-6"}
+    assert r3_keras.explain(after, "2-5").words == r3_keras.explain(before, "2-5").words
+    old_sizes = {len(before.users), len(before.items), len(before.users) + 1, len(before.items) + 1}
+    for part in after.parts.values():
+        assert [name for name in part if part[name].ndim and len(part[name]) in old_sizes] == []
+    assert r3_keras.update(after, secret).knows(["secret-user"])[0].all()
+
+
+def test_forgetting_a_user_takes_back_their_neighbours(shop):
+    odd = pd.DataFrame({"user": "x", "item": ["1-1", "7-20"], "rating": 5})
+    updated, row = r3_keras.update(shop, odd), shop.items.rows(["1-1", "7-20"])
+    for model, is_there in ((updated, True), (r3_keras.forget(updated, users=["x"]), False)):
+        table = model.lists.followers
+        assert (row[1] in table.rows[row[0]][table.weights[row[0]] > 0]) == is_there
