@@ -19,7 +19,8 @@ TUNING = $(call flag,METHODS,methods) $(call flag,SEEDS,seeds) $(call flag,BUDGE
 	$(call flag,HFT_PROGRAM,hft-program) $(call flag,DEEPCONN_DIR,deepconn-dir) \
 	$(call flag,DEEPCONN_PYTHON,deepconn-python)
 BENCH = $(FILES) $(WHERE) $(call flag,ONLY,only) $(call flag,SIZE,size) \
-	$(call flag,HFT_PROGRAM,hft-program)
+	$(call flag,HFT_PROGRAM,hft-program) $(call flag,ITEMS,items) \
+	$(call flag,SASREC_PYTHON,sasrec-python)
 
 .PHONY: install demo data table2 table3 bench test lint lock
 .SILENT:

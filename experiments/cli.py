@@ -99,6 +99,10 @@ def _add_bench(parser: argparse.ArgumentParser) -> None:
         "--data", metavar="FILE", type=_path, help="real reviews, for the benchmarks that take them"
     )
     parser.add_argument("--test", metavar="FILE", type=_path, help="test ratings for --data")
+    parser.add_argument("--items", metavar="FILE", type=_path, help="a catalogue for --data")
+    parser.add_argument(
+        "--sasrec-python", metavar="FILE", type=_path, help="a Python with RecTools"
+    )
     parser.add_argument(
         "--hft-program", metavar="FILE", type=_path, help="your build of the published HFT"
     )
@@ -203,7 +207,9 @@ def bench(arguments: shell.Arguments) -> None:
 
     flags.select_device(arguments)
     for name, table in suite.run(
-        **shell.given(arguments, "only", "size", "data", "test", "hft_program")
+        **shell.given(
+            arguments, "only", "size", "data", "test", "hft_program", "items", "sasrec_python"
+        )
     ):
         _publish(table, pathlib.Path(arguments.results, "bench", name))
 

@@ -77,7 +77,7 @@ def quietly() -> Iterator[None]:
 
     def is_not_an_epoch(record: Any) -> bool:
         return not str(record.msg).startswith(
-            ("epoch", "sweep", "round", "Solving", "Validation RMSE is")
+            ("epoch", "sweep", "round", "Solving", "Validation", "Training the")
         )
 
     logger.addFilter(is_not_an_epoch)

@@ -210,11 +210,11 @@ def test_one_row_trains():
     assert (model.recommend(["a"]), names(model.recommend(["?"])[0])) == ([[]], ["b"])
 
 
-def test_no_one_account_steers_the_lists(shop, rows):
+def test_no_one_account_steers_the_lists(shop):
     items = [*shop.items.strings()[:30], *(f"made up {n}" for n in range(1300))]
     account = pd.DataFrame({"user": "shill", "item": items, "rating": 5, "time": 4e9})
-    users, now = shop.users.strings()[:200], rows.time.max() + 1
-    before, after = (m.recommend(users, 3, at=now) for m in (shop, r3_keras.update(shop, account)))
+    users = shop.users.strings()[:200]
+    before, after = (m.recommend(users, 3) for m in (shop, r3_keras.update(shop, account)))
     shared = [len(set(names(a)) & set(names(b))) / 3 for a, b in zip(before, after, strict=True)]
     assert np.mean(shared) > 0.8
     assert not any("made up" in item for own in after for item in names(own))

@@ -41,6 +41,8 @@ def test_the_answers_are_the_models(client, shop):
     body = {"users": ["u1", "?"], "k": 2, "candidates": shop.items.strings()[:150]}
     lists = client.post("/recommend", json=body).json()["lists"]
     assert ([*map(pairs, lists)], lists[1]["known_user"]) == (shop.recommend(**body), False)
+    one = client.post("/recommend", json={"user": "u1", "k": 2, "candidates": body["candidates"]})
+    assert one.json() == lists[0]
     body = {"users": ["u1", "?"], "items": ["1-1", "1-2"], "interval": 0.8}
     answer = client.post("/predict", json=body).json()
     assert [answer[n] for n in ("predictions", "low", "high")] == [

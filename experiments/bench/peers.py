@@ -133,10 +133,13 @@ def accuracy(request: timing.Request) -> reports.Table:
         rows.append([name, _scores(fits, test, train), timing.show(elapsed)])
     with tempfile.TemporaryDirectory() as scratch:
         folders = [pathlib.Path(scratch, str(seed)) for seed in range(SEEDS)]
-        times = [timing.r3("train", request.data, "--seed", f.name, "--out", f)[0] for f in folders]
+        times = [
+            timing.r3("train", request.data, "--task=ratings", "--seed", f.name, "--out", f)[0]
+            for f in folders
+        ]
         rows.append(
             [
-                "R3+, r3 train",
+                "R3+, r3 train --task ratings",
                 _scores([r3_keras.load(f) for f in folders], test, train),
                 timing.show(float(np.median(times))),
             ]

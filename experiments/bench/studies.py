@@ -63,7 +63,9 @@ def _residuals(
     settings: Any, train: datasets.Reviews, held: datasets.Ratings, seeds: int = SEEDS
 ) -> Array:
     """Adam's stopping point comes from a further hold-out, as in `r3 train`."""
-    fits = (r3_keras.train(train, preset=settings, seed=seed) for seed in range(seeds))
+    fits = (
+        r3_keras.train(train, preset=settings, seed=seed, task="ratings") for seed in range(seeds)
+    )
     return np.stack([metrics.residuals(fit, held, train.scale) for fit in fits])
 
 

@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from absl import logging
 
 from experiments import table2
-from experiments.bench import peers, preparation, serving, studies, timing, training
+from experiments.bench import (
+    lists,
+    peers,
+    preparation,
+    production,
+    serving,
+    studies,
+    timing,
+    training,
+)
 from r3_keras import errors
 from r3_keras.network import devices
 from r3_keras.output import reports
@@ -30,6 +39,13 @@ REAL = {
     "text-share": studies.text_share,
     "sparsity": studies.sparsity,
     "update": studies.fold_in,
+    "last": lists.last,
+    "future": lists.future,
+    "new": lists.new,
+    "shuffled-fields": lists.shuffled_fields,
+    "sasrec": lists.beside_sasrec,
+    "intervals": production.intervals,
+    "production": production.speed,
 }
 
 
@@ -46,4 +62,5 @@ def run(
         with table2.quietly():
             table = (GENERATED | REAL)[name](request)
         table = dataclasses.replace(table, notes=[*table.notes, f"Device: {devices.name()}."])
-        yield (f"{name}-{request.name}" if name in REAL else name), table
+        fields = "-fields" * bool(request.items)
+        yield (f"{name}-{request.name}{fields}" if name in REAL else name), table

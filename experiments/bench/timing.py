@@ -27,11 +27,13 @@ class Request:
     data: str | None = None
     test: str | None = None
     hft_program: str | None = None
+    items: str | None = None
+    sasrec_python: str | None = None
 
     def file(self, name: str) -> str:
-        """The "data" or "test" file, which this benchmark needs."""
+        """The file of this name, which this benchmark needs."""
         if (path := getattr(self, name)) is None:
-            raise errors.InputError(f"This benchmark needs real reviews; pass {name.upper()}=FILE.")
+            raise errors.InputError(f"This benchmark needs a file; pass {name.upper()}=FILE.")
         return path
 
     @property

@@ -31,8 +31,14 @@ class _Parser(argparse_flags.ArgumentParser):
         raise errors.InputError(f"{message}. See `{self.prog} --help`.")
 
 
+class _Handler(standard_logging.Handler):
+    def emit(self, record: standard_logging.LogRecord) -> None:
+        bars = sys.modules.get("tqdm")  # Its `write` keeps a line clear of any progress bar.
+        (bars.tqdm.write if bars else print)(self.format(record), file=sys.stderr)
+
+
 def _log_to_stderr(quiet: bool) -> None:
-    handler = standard_logging.StreamHandler(sys.stderr)
+    handler = _Handler()
     handler.addFilter(lambda record: "site-packages/tensorflow" not in record.pathname)
     logger = logging.get_absl_logger()
     logger.handlers, logger.propagate = [handler], False

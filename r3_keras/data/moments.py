@@ -1,6 +1,7 @@
 """Moments as Unix seconds, from whatever a caller has."""
 
 import datetime
+import re
 import time
 from typing import Any
 
@@ -20,7 +21,7 @@ def _one(value: Any) -> float:
     if isinstance(value, str):
         if value == "now":
             return time.time()
-        is_number = value.replace(".", "", 1).isdigit() and len(value) > 8
+        is_number = re.fullmatch(r"(?!(19|20)\d{6}$)-?[\d.]+", value)  # But for YYYYMMDD.
         value = float(value) if is_number else datetime.datetime.fromisoformat(value)
     if isinstance(value, datetime.date):
         moment = datetime.datetime.fromisoformat(value.isoformat())

@@ -7,6 +7,14 @@ import numpy as np
 from r3_keras.numerics.arrays import Array
 
 
+def _orthonormal(tall: Array) -> Array:
+    """A basis of the columns, from their small Gram matrix: several times faster than QR."""
+    wide = tall.astype(np.float64)
+    values, axes = np.linalg.eigh(wide.T @ wide)
+    kept = values > 1e-12 * values.max(initial=0)
+    return tall @ (axes[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+
+
 def top_components(times: Callable[[Array], Array], size: int, count: int) -> tuple[Array, Array]:
     """The largest eigenvalues and their vectors, leaving out those that are about 0.
 
@@ -17,7 +25,7 @@ def top_components(times: Callable[[Array], Array], size: int, count: int) -> tu
     """
     basis = np.random.default_rng(0).standard_normal((size, min(count + 16, size)), np.float32)
     for _ in range(4):
-        basis = np.ascontiguousarray(np.linalg.qr(times(basis))[0])
+        basis = _orthonormal(times(basis))
     values, rotation = np.linalg.eigh(basis.T @ times(basis))
     best = np.argsort(-values)[:count]
     best = best[values[best] > 1e-6]

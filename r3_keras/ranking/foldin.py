@@ -14,7 +14,7 @@ from r3_keras.data import datasets
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 from r3_keras.ranking import neighbours, state
-from r3_keras.serving import lists, popularity
+from r3_keras.serving import lists, popularity, recent
 from r3_keras.text import review_vectors, tokens
 
 # With this many rows, an item's users and reviews say half as much of it as they ever will.
@@ -87,7 +87,7 @@ def update(
     changed = dataclasses.replace(
         tables,
         vectors=vectors,
-        window=dataclasses.replace(window, newest=newest),
+        window=dataclasses.replace(window, newest=newest, present=recent.present_of(after)),
         counts=counts,
         is_young=is_young,
         is_favoured=is_favoured,

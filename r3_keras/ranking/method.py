@@ -151,7 +151,9 @@ class Fit:
         tables = lists.ListModel(
             vectors=arrays.unit_rows(raw),
             query=self.network.query.read(layers.value),
-            window=dataclasses.replace(self._window, newest=float(newest)),
+            window=dataclasses.replace(
+                self._window, newest=float(newest), present=recent.present_of(known.rows)
+            ),
             half_lives=self._half_lives,
             counts=counts,
             least_counts=np.median(counts[known.has_rows], axis=0),

@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import gzip
 import io
 import lzma
 import pathlib
@@ -21,7 +20,7 @@ from r3_keras.storage import files
 
 MAX_LINE_BYTES = 4 << 20
 _BLOCK_BYTES, _SAMPLE_BYTES = 16 << 20, 200_000
-_DAMAGE: Any = (EOFError, gzip.BadGzipFile, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+_DAMAGE: Any = (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 
 
@@ -32,6 +31,8 @@ def opened(path: pathlib.Path, reading: options.Reading) -> Iterator[Any]:
         with path.open("rb") as raw, xopen.xopen(_Unnamed(raw), "rb", threads=0) as file:
             yield file
     except _DAMAGE as error:
+        if getattr(error, "errno", None):  # The system's own, such as a full disk.
+            raise
         raise reading.error(
             f"the compressed file is cut off or damaged ({error}); fetch or save it again."
         ) from error

@@ -6,12 +6,24 @@ import dataclasses
 
 import numpy as np
 
+from r3_keras.data import datasets
 from r3_keras.numerics.arrays import Array
 from r3_keras.serving import history as history_module
 
 # A gap is counted in doublings of an hour, up to `LONGEST_GAP`. An empty slot has `NO_GAP`.
 LONGEST_GAP, NO_GAP = 16, 17
 _LEAST_PULL = 0.1
+
+
+def present_of(rows: datasets.Reviews) -> float:
+    """The time of the newest row, unless one account stands alone a month after all the others.
+
+    That is a wrong date, which must not make everyone else look long gone.
+    """
+    times = rows.sort_times
+    others = times[rows.user_rows != rows.user_rows[times.argmax()]].max(initial=-np.inf)
+    is_alone = np.isfinite(others) and times.max() > others + 30 * datasets.DAY
+    return float(others if is_alone else times.max())
 
 
 def gaps_of(seconds: Array) -> Array:
@@ -29,6 +41,7 @@ class Window:
         newest: The time of the newest row, or NaN where the rows have no times to tell apart.
         liking: The lowest rating, and the one from which an item pulls in full.
         shortest_gap: The shortest that training saw often. A shorter one counts as that.
+        present: From `present_of`. By default, gaps run up to it.
     """
 
     slots: int
@@ -36,6 +49,7 @@ class Window:
     newest: float
     liking: tuple[float, float]
     shortest_gap: int = 0
+    present: float = np.nan
 
     def pulls(self, ratings: Array) -> Array:
         """How hard items pull: a tenth at the lowest rating, and in full with none."""
@@ -49,7 +63,9 @@ class Window:
         """The requests whose slots hold the history's rows `places`, as far as `lengths` go."""
         filled = np.arange(self.slots) < lengths[:, None]
         places = places * filled
-        gaps = np.maximum(gaps_of(moments[:, None] - history.times[places]), self.shortest_gap)
+        is_default = moments == np.nextafter(self.newest, np.inf)
+        ends = np.where(is_default, np.fmin(self.present, moments), moments)
+        gaps = np.maximum(gaps_of(ends[:, None] - history.times[places]), self.shortest_gap)
         gaps *= not np.isnan(self.newest)
         return Recent(
             items=history.item_rows[places],

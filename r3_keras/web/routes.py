@@ -54,19 +54,27 @@ def _lists(
     ]
 
 
+def _one_list(model: model_module.Model, asked: schemas.OneList) -> fastapi.Response:
+    given = asked.given("user") | {"after": [asked.after] if asked.after else None}
+    return _json(_lists(model, [asked.user], **given)[0])
+
+
 # One list takes less time than handing it to a thread, so this route alone runs on the loop.
 @router.get("/recommend", response_model=schemas.Listing)
 async def recommend(
     request: fastapi.Request, asked: Annotated[schemas.OneList, fastapi.Query()]
 ) -> Any:
     """What a user, or a visitor who has just seen the items `after`, will want next."""
-    given = asked.given("user") | ({"after": [asked.after]} if asked.after else {"after": None})
-    return _json(_lists(_model(request), [asked.user], **given)[0])
+    return _one_list(_model(request), asked)
 
 
-@router.post("/recommend", response_model=schemas.Listings)
-def recommend_many(request: fastapi.Request, asked: schemas.ManyLists) -> Any:
-    """The same for a batch, or with long lists of candidates."""
+@router.post("/recommend", response_model=schemas.Listings | schemas.Listing)
+def recommend_by_body(
+    request: fastapi.Request, asked: Annotated[schemas.OneOrMany, fastapi.Body()]
+) -> Any:
+    """The same with long lists of candidates; or, with `users`, a batch."""
+    if isinstance(asked, schemas.OneList):
+        return _one_list(_model(request), asked)
     users = [None] * len(asked.after or [()]) if asked.users is None else asked.users
     return _json({"lists": _lists(_model(request), list(users), **asked.given("users"))})
 

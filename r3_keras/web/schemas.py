@@ -74,6 +74,18 @@ class ManyLists(_Lists):
         return self
 
 
+def _kind(body: Any) -> str:
+    after = body.get("after") if isinstance(body, dict) else None
+    has_sessions = isinstance(after, list) and any(isinstance(session, list) for session in after)
+    return "batch" if has_sessions or (isinstance(body, dict) and "users" in body) else "one"
+
+
+OneOrMany = Annotated[
+    Annotated[OneList, pydantic.Tag("one")] | Annotated[ManyLists, pydantic.Tag("batch")],
+    pydantic.Discriminator(_kind),
+]
+
+
 class Pairs(_Asked):
     """As many users as items, and optionally the share of ratings that an interval should cover."""
 
