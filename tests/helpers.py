@@ -1,5 +1,7 @@
 import functools
+import time
 
+import httpx
 import numpy as np
 import pandas as pd
 
@@ -49,3 +51,13 @@ def shop_items(steps=range(25)):
 
 def names(found):
     return [item for item, *_ in found]
+
+
+def eventually(check):
+    for _ in range(600):
+        try:
+            if check():
+                return True
+        except httpx.TransportError:
+            pass
+        time.sleep(0.05)

@@ -1,10 +1,16 @@
-"""Runs the examples in the docs: every Python block, and every `r3` line of a shell block."""
+"""Runs the examples in the docs: every Python block, and each `r3` and `curl` line."""
 
+import contextlib
 import pathlib
 import re
 import shlex
+import subprocess
+import sys
 
+import httpx
 import pytest
+
+from tests.helpers import eventually
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -14,21 +20,45 @@ def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", ["README.md", "serving.md", "extending.md"])
+@contextlib.contextmanager
+def service(words):
+    """A client of `r3 serve`, which runs on a free port in place of the page's."""
+    command = [sys.executable, "-m", "r3_keras", *words, "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            port = re.search(r":(\d+)/", process.stderr.readline())[1]
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+                assert eventually(lambda: client.get("/health").is_success)
+                yield client
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize(
+    "name", ["README.md", "serving.md", "extending.md", "lists.md", "catalogue.md", "shop.md"]
+)
 def test_examples_run(name, r3, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    scope, ran = {"__name__": "example"}, 0
-    for language, code in blocks(next(page for page in PAGES if page.name == name)):
-        for line in [code] if language == "python" else code.splitlines():
-            words = [] if language == "python" else shlex.split(line, comments=True)
-            if language == "python" or words[:2] == ["python", "-c"]:
-                exec(words[2] if words else code, scope)
-            elif words[:1] == ["r3"]:
-                status, _, log = r3(*words[1:])
-                assert status == 0, log
-            else:
-                continue
-            ran += 1
+    scope, ran, client = {"__name__": "example"}, 0, None
+    with contextlib.ExitStack() as running:
+        for language, code in blocks(next(page for page in PAGES if page.name == name)):
+            for line in [code] if language == "python" else code.splitlines():
+                words = [] if language == "python" else shlex.split(line, comments=True)
+                if language == "python" or words[:2] == ["python", "-c"]:
+                    exec(words[2] if words else code, scope)
+                elif words[:2] == ["r3", "serve"]:
+                    client = running.enter_context(service(words[1:-1]))
+                    first = client.get("/health").json()["model"]
+                elif words[:1] == ["r3"]:
+                    status, _, log = r3(*words[1:])
+                    assert status == 0, log
+                elif words[:1] == ["curl"]:
+                    assert client.get(words[1].partition(":8000")[2]).raise_for_status().json()
+                else:
+                    continue
+                ran += 1
+        if client:  # The nightly update reached the running service.
+            assert eventually(lambda: client.get("/health").json()["model"] != first)
     assert ran >= 2
 
 

@@ -15,6 +15,7 @@ from fastapi import testclient
 
 import r3_keras
 from r3_keras.web import guard, routes
+from tests.helpers import eventually
 
 
 def client_for(folder, **settings):
@@ -125,16 +126,6 @@ def test_a_damaged_folder_leaves_the_old_model_serving_until_it_is_whole(
     watcher.refresh()
     assert client.get("/health").json()["status"] == "ok"
     assert client.get("/recommend?user=new").json()["known_user"] is True
-
-
-def eventually(check):
-    for _ in range(600):
-        try:
-            if check():
-                return True
-        except httpx.TransportError:
-            pass
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
