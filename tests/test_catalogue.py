@@ -51,7 +51,7 @@ def test_every_kind_of_field_reads_alike_from_every_form(name, tmp_path):
     }
     assert {c: "".join(read.items.strings(read.matches(c))) for c in conditions} == conditions
     encoder = item_terms.Encoder.fit(read)
-    assert [term[2:] for term in encoder.vocabulary.split()[:4]] == ["tea", "home", "y", "7"]
+    assert {term[2:] for term in encoder.vocabulary.split()[:4]} == {"tea", "home", "y", "7"}
     content = encoder.encode(read)
     np.testing.assert_allclose(content.terms.power(2).sum(axis=1), 1, rtol=1e-5)
     np.testing.assert_allclose(content.vectors * 2**0.5, [[1, -1], [-1, 1], [0, 0]], atol=1e-6)

@@ -63,7 +63,8 @@ def test_the_folder_holds_no_pickle_and_no_review(folder, frame):
 
 def test_the_history_and_text_can_be_left_behind(copy, model, frame):
     next(copy.glob("history-*")).unlink()
-    assert r3_keras.explain(r3_keras.load(copy), frame.item[0], frame).words
+    why, whole = (r3_keras.explain(m, frame.item[0], frame) for m in (r3_keras.load(copy), model))
+    assert why.reviews and why == whole
     next(copy.glob("text-*")).unlink()
     bare = r3_keras.load(copy)
     assert np.array_equal(

@@ -178,6 +178,7 @@ def test_ordered_rows_are_a_sequence_and_unrated_ones_never_count_for_stars(rows
     model = r3_keras.train(mixed, ordered=True, preset=quick)
     forwards = [names(own) for own in model.recommend(after=[[f"{a}-6"] for a in range(8)], k=1)]
     assert sum(own == [f"{a}-7"] for a, own in enumerate(forwards)) >= 7
+    assert model.lists.query.gate[1:].sum() > 0  # Being rare is no sign of coming next.
     assert model.info["data"]["rows"] == len(rows)
     alone = helpers.train_stars(mixed.dropna(), ordered=True, preset=quick)
     assert np.array_equal(model.predict(rows.user, rows.item), alone.predict(rows.user, rows.item))

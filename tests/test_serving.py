@@ -103,7 +103,7 @@ assert not {{"tensorflow", "keras"}} & set(sys.modules)
 
 
 def test_a_closed_pipe_ends_quietly(folder):
-    command = [sys.executable, "-m", "r3_keras", "recommend", folder, "--all", "-k", "100"]
+    command = [sys.executable, "-m", "r3_keras", "recommend", folder, "--all", "--by=rating", "-k=100"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"user,rank,item,prediction")
         process.stdout.close()
@@ -179,10 +179,9 @@ def test_evaluation_by_hand():
     )
     assert result["rmse"] == pytest.approx({"model": 2**0.5, "global_mean": 1})
     assert result["mae"] == {"model": 1, "global_mean": 1}
-    assert result["hit_rate"] == {"model": 0.5, "most_popular": 1}
-    assert result["ndcg"] == pytest.approx(
-        {"model": 0.5 / np.log2(3), "most_popular": 0.5 + 0.5 / np.log2(3)}
-    )
+    # Most-popular gives "a" z first, and "b" w and then y, whose hash wins its tie with x.
+    assert result["hit_rate"] == {"model": 0.5, "most_popular": 0.5}
+    assert result["ndcg"] == pytest.approx({"model": 0.5 / np.log2(3), "most_popular": 0.5})
 
 
 def test_exported_tables_reproduce_predictions(r3, folder, model, frame, tmp_path):

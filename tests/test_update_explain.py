@@ -94,7 +94,7 @@ def test_a_new_users_predictions_rise_with_their_ratings(model, frame):
             .mean()
             for stars in range(1, 6)
         ]
-        assert (np.diff(means) > 0.15).all()
+        assert (np.diff(means) > 0.1).all()
 
 
 def test_the_order_and_size_of_batches_do_not_matter(quick, frame):

@@ -27,6 +27,13 @@ class _Parser(argparse_flags.ArgumentParser):
         # With abbreviations, --see would pass for --seed.
         super().__init__(inherited_absl_flags=None, allow_abbrev=False, **settings)
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Optional files may follow the flags, where argparse has already settled on none."""
+        found, rest = super().parse_known_args(args, namespace)
+        if getattr(found, "files", None) == [] and not any(word[:1] == "-" for word in rest):
+            found.files, rest = rest, []
+        return found, rest
+
     def error(self, message: str) -> NoReturn:
         raise errors.InputError(f"{message}. See `{self.prog} --help`.")
 

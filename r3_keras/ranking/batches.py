@@ -57,9 +57,7 @@ class Batches:
         self.rows, self._window, self._size, self._width = rows, window, size, width
         self.history, self.past = history.History.of(rows), popularity.Popularity(rows, half_lives)
         self.has_rows = rows.counts("item") > 0
-        self._is_timed = not np.isnan(window.newest)
-        self._moments = rows.sort_times if self._is_timed else np.full(len(rows), np.inf)
-        self._weights = popularity.user_weights(rows).astype(np.float32)
+        self._moments = np.full(len(rows), np.inf) if np.isnan(window.newest) else rows.sort_times
         self._odds = np.sqrt(rows.counts("item"))
         starts, counts = (values[rows.user_rows] for values in self.history.spans)
         most = max(_ROWS_A_USER, 10 * np.median(rows.counts("user")[rows.counts("user") > 0]))
@@ -107,9 +105,8 @@ class Batches:
         weights = np.tile(np.append(stands_for, 0).astype(np.float32), (len(rows), 1))
         had = np.where(asked.pulls > 0, asked.items, targets[:, None])
         weights[np.arange(len(rows))[:, None], places[np.c_[had, targets]]] = 0
+        # With no times the counts hold the row itself. Taking it out would mark the target.
         counts = self.past.counts(targets.reshape(_GROUPS, -1), moments).reshape(len(rows), -1)
-        if not self._is_timed:  # Then the counts hold the row itself.
-            counts = np.maximum(counts - self._weights[self.rows.user_rows[rows], None], 0)
         kept = rng.integers(0, 256, (groups.size, network.POOLS + 1, self._width), np.uint8)[own]
         is_free = rng.random(len(self._odds), np.float32) >= uses.fields * _EMBEDDING_DROPOUT
         return {

@@ -51,7 +51,7 @@ def _size(path: pathlib.Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _append_the_rest(url: str, partial: pathlib.Path) -> None:
+def _append_the_rest(url: str, partial: pathlib.Path, furthest: int = 0) -> None:
     from smart_open import http
 
     before = _size(partial)
@@ -65,6 +65,7 @@ def _append_the_rest(url: str, partial: pathlib.Path) -> None:
             with progress.of_bytes(file, target=partial.stem, done=before, total=size) as counted:
                 shutil.copyfileobj(source, counted, 1 << 16)
     except Exception:
-        if before < _size(partial) or before > _size(partial) == 0:  # Worth another try.
-            return _append_the_rest(url, partial)
+        # Try again for as long as each try gets further, or must start from the top.
+        if (size := _size(partial)) > furthest or before > size == 0:
+            return _append_the_rest(url, partial, max(size, furthest))
         raise
