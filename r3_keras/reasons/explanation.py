@@ -12,7 +12,7 @@ from r3_keras.serving import factors, recommending
 from r3_keras.serving import model as model_module
 
 # The least fall in score for which an item is named, and the most items that are.
-_LEAST_SHARE, _MOST_NAMED = 0.05, 2
+_LEAST_SHARE, _MOST_NAMED = 0.15, 2
 _STYLE = """body{font:16px/1.55 system-ui,sans-serif;max-width:46em;margin:2em auto;padding:0 1em}
 td{padding:.1em 1.5em .1em 0}blockquote{margin:1.2em 0;padding-left:1em;border-left:3px solid #ccc;
 white-space:pre-wrap;overflow-wrap:anywhere}mark{color:inherit;border-radius:3px}"""
