@@ -25,6 +25,23 @@ def copy(folder, tmp_path):
     return shutil.copytree(folder, tmp_path / "copy")
 
 
+def test_a_version_2_model_opens_whole():
+    """The fixture was trained on generated reviews. Never regenerate it."""
+    folder = VERSION_1.with_name("model-v2")
+    model, rows = r3_keras.load(folder), pd.read_csv(folder.with_suffix(".csv"))
+    stars = model.predict(rows.user, rows.item, interval=0.8)
+    np.testing.assert_allclose(stars, rows[["prediction", "low", "high"]].T, atol=1e-5)
+    assert [own[0][0] for own in model.recommend(rows.user)] == rows["first"].tolist()
+    assert model.similar(["1-1"], where=["price<1"], show=["genres"])[0][0][::2] == (
+        "1-0",
+        "aisle1|all",
+    )
+    assert r3_keras.explain(model, "1-2").words[0][0] == "number2"
+    updated = r3_keras.update(model, rows.assign(user="new"), items=pd.DataFrame({"item": ["z"]}))
+    assert all(known.all() for known in updated.knows(["new"], ["z"]))
+    assert not r3_keras.forget(updated, users=["new"]).knows(["new"])[0].any()
+
+
 def test_a_version_1_model_opens_whole():
     """The fixture was trained on generated reviews. Never regenerate it."""
     model, rows = r3_keras.load(VERSION_1), pd.read_csv(VERSION_1.with_suffix(".csv"))

@@ -62,7 +62,8 @@ def test_intervals_cover_calm_and_erratic_users_alike_and_beat_one_width(r3, tmp
         is_covered = test.rating.between(low, high)
         assert is_covered.mean() == pytest.approx(coverage, abs=0.04)
         assert is_covered.groupby(test.user % 2).mean().tolist() == pytest.approx(
-            [coverage] * 2, abs=0.08  # One width would cover all of the calm users' ratings.
+            [coverage] * 2,
+            abs=0.08,  # One width would cover all of the calm users' ratings.
         )
         assert (high - low).mean() < 2 * np.quantile(
             abs(predicted - test.rating), is_covered.mean()

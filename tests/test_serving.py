@@ -103,7 +103,16 @@ assert not {{"tensorflow", "keras"}} & set(sys.modules)
 
 
 def test_a_closed_pipe_ends_quietly(folder):
-    command = [sys.executable, "-m", "r3_keras", "recommend", folder, "--all", "--by=rating", "-k=100"]
+    command = [
+        sys.executable,
+        "-m",
+        "r3_keras",
+        "recommend",
+        folder,
+        "--all",
+        "--by=rating",
+        "-k=100",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"user,rank,item,prediction")
         process.stdout.close()
