@@ -114,15 +114,13 @@ class Catalogue:
 
     def over(self, older: Catalogue, items: ids.IdIndex) -> Catalogue:
         """The fields for `items`: from this catalogue, or else from the older one, or empty."""
-        sources = [
-            (c, c.items.rows(items.keys), {f.name: f for f in c.fields}) for c in (older, self)
-        ]
+        sources = [(c.items.rows(items.keys), {f.name: f for f in c.fields}) for c in (older, self)]
         merged = []
-        for like in (*older.fields, *(f for f in self.fields if f.name not in sources[0][2])):
+        for like in (*older.fields, *(f for f in self.fields if f.name not in sources[0][1])):
             cells, numbers = np.full(len(items), "", object), None
             if like.numbers is not None:
                 numbers = np.full((len(items), *like.numbers.shape[1:]), np.nan, like.numbers.dtype)
-            for _, rows, own in sources:
+            for rows, own in sources:
                 if (field := own.get(like.name)) is not None:
                     cells[rows >= 0] = field.strings(rows[rows >= 0])
                     if numbers is not None and field.numbers is not None:

@@ -31,7 +31,7 @@ def shares(
         lengths=whole.lengths - (np.arange(count + 1) < count),
         moments=np.repeat(moments, count + 1),
     )
-    scores = ranking.scores(asked, model.past if moments[0] <= wider.newest else None)
+    scores = model.scores(asked)
     return (
         whole.items[0, :count],
         whole.pulls[0, :count],

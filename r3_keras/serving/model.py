@@ -151,6 +151,12 @@ class Model(contents.Contents):
             found = found.followed_by(counts, session[1], self.lists.window.shortest_gap)
         return found
 
+    def scores(self, asked: recent.Recent) -> Array:
+        """[requests, items] by the list model. Only a moment in the past makes it build `past`."""
+        assert self.lists is not None
+        is_past = (asked.moments <= self.lists.window.newest).any()
+        return self.lists.scores(asked, self.past if is_past else None)
+
     def _by_next(
         self, user_rows: Array, k: int, asked: recommending.Request
     ) -> Iterator[recommending.Block]:
@@ -161,8 +167,7 @@ class Model(contents.Contents):
         barrier = None if allowed is None else np.where(allowed, np.float32(0), np.float32(-np.inf))
         for part in recommending.blocks_of(len(user_rows), len(self.items), k):
             rows, session = user_rows[part], _within(sessions, part)
-            past = self.past if (moments[part] <= ranking.window.newest).any() else None
-            scores = ranking.scores(self.requests(rows, moments[part], session), past)
+            scores = self.scores(self.requests(rows, moments[part], session))
             if barrier is not None:
                 scores += barrier
             if not asked.include_rated:

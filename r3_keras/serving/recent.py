@@ -7,6 +7,7 @@ import dataclasses
 import numpy as np
 
 from r3_keras.data import datasets
+from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 from r3_keras.serving import history as history_module
 
@@ -116,9 +117,7 @@ class Recent:
         """With each request's `counts` items just seen, which lie end to end and oldest first."""
         slots = np.arange(self.items.shape[1]) - counts[:, None]
         is_old, old = slots >= 0, np.maximum(slots, 0)
-        new = np.append(item_rows, 0)[
-            np.maximum((np.cumsum(counts) - counts)[:, None] - 1 - slots, 0)
-        ]
+        new = np.append(item_rows, 0)[np.maximum(arrays.starts_of(counts)[:, None] - 1 - slots, 0)]
         items, pulls, gaps = (
             np.where(is_old, np.take_along_axis(values, old, 1), fresh).astype(values.dtype)
             for values, fresh in ((self.items, new), (self.pulls, 1), (self.gaps, gap))
