@@ -11,18 +11,20 @@ switch = $(if $(filter-out 0 no false,$(value $(1))),--$(2))
 
 FILES = $(call flag,DATA,data) $(call flag,TEST,test)
 WHERE = $(call flag,RESULTS,results) $(call flag,DEVICE,device)
-SPLIT = $(FILES) $(call flag,CATEGORY,category) $(call flag,SOURCE,source) \
+ROWS = $(FILES) $(call flag,VALIDATION,validation) $(call flag,SPLIT,split) \
+	$(call flag,CATEGORY,category) $(call flag,SOURCE,source) \
 	$(call flag,BASE_URL,base-url) $(call flag,SINCE,since) $(call flag,CORE,core) \
 	$(call switch,SINGLE_PASS,single-pass) $(call switch,KEEP_REPEATS,keep-repeats)
-MODELS = $(SPLIT) $(WHERE) $(call flag,VECTORS,vectors)
+MODELS = $(ROWS) $(WHERE) $(call flag,VECTORS,vectors)
 TUNING = $(call flag,METHODS,methods) $(call flag,SEEDS,seeds) $(call flag,BUDGET,budget) \
-	$(call flag,HFT_PROGRAM,hft-program) $(call flag,DEEPCONN_DIR,deepconn-dir) \
-	$(call flag,DEEPCONN_PYTHON,deepconn-python)
+	$(call flag,REFERENCE,reference)
+STARS = $(call flag,METRIC,metric) $(call flag,HFT_PROGRAM,hft-program) \
+	$(call flag,DEEPCONN_DIR,deepconn-dir) $(call flag,DEEPCONN_PYTHON,deepconn-python)
+LISTS = $(call flag,ITEMS,items) $(call flag,SASREC_PYTHON,sasrec-python)
 BENCH = $(FILES) $(WHERE) $(call flag,ONLY,only) $(call flag,SIZE,size) \
-	$(call flag,HFT_PROGRAM,hft-program) $(call flag,ITEMS,items) \
-	$(call flag,SASREC_PYTHON,sasrec-python)
+	$(call flag,HFT_PROGRAM,hft-program) $(call flag,ENCODER,encoder) $(LISTS)
 
-.PHONY: install demo data table2 table3 bench test lint lock
+.PHONY: install demo data table2 table3 ranking bench test lint lock
 .SILENT:
 
 install: $(READY)
@@ -31,10 +33,13 @@ demo: $(READY)
 	$(BIN)/r3-paper demo $(WHERE) $(ARGS)
 
 data: $(READY)
-	$(BIN)/r3-paper data $(SPLIT) $(ARGS)
+	$(BIN)/r3-paper data $(ROWS) $(ARGS)
 
 table2: $(READY)
-	$(BIN)/r3-paper table2 $(MODELS) $(TUNING) $(ARGS)
+	$(BIN)/r3-paper table2 $(MODELS) $(TUNING) $(STARS) $(ARGS)
+
+ranking: $(READY)
+	$(BIN)/r3-paper ranking $(ROWS) $(WHERE) $(TUNING) $(LISTS) $(call switch,ORDERED,ordered) $(ARGS)
 
 table3: $(READY)
 	$(BIN)/r3-paper table3 $(MODELS) $(ARGS)

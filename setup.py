@@ -1,12 +1,15 @@
 """Packaging for R3. Exact, tested versions are in constraints.txt."""
 
 import pathlib
+import re
 
 import setuptools
 
 setuptools.setup(
     name="r3-keras",
-    version="0.1.0",
+    version=re.findall(r'__version__ = "(.*)"', pathlib.Path("r3_keras/__init__.py").read_text())[
+        0
+    ],
     description="Stars and lists from reviews: trains on text, serves from IDs alone.",
     long_description=pathlib.Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -27,6 +30,7 @@ setuptools.setup(
         "fastapi>=0.170",
         "filelock>=4.7",
         "gensim>=4.4",
+        "implicit>=0.7.3",
         "importlib_resources",  # tensorflow-datasets needs it and does not declare it.
         "isal>=1.7",
         "keras>=3.15",
@@ -52,8 +56,17 @@ setuptools.setup(
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22.1"],
-        "peers": ["implicit", "myfm", "scikit-surprise", "setuptools<80"],
-        "dev": ["httpx", "import-linter", "mypy", "openpyxl", "pytest", "pytest-xdist", "ruff"],
+        "peers": ["myfm", "scikit-surprise", "setuptools<80"],
+        "dev": [
+            "httpx",
+            "import-linter",
+            "mypy",
+            "openpyxl",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "tensorboard",
+        ],
     },
     entry_points={
         "console_scripts": ["r3=r3_keras.cli.main:main", "r3-paper=experiments.cli:main"]

@@ -6,8 +6,6 @@ docs/baselines.md lists each departure from the published code.
 from __future__ import annotations
 
 import dataclasses
-import functools
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,20 +14,24 @@ import numpy as np
 from baselines import documents
 from r3_keras import errors
 from r3_keras.data import datasets
-from r3_keras.network import devices, keras, layers, loop, ops
+from r3_keras.network import devices, keras, layers, loop, ops, packing, steps
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.serving import factors
 from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus, word_vectors
+from r3_keras.text import tokens as tokens_module
 
 Tensor = Any
 SIDES = datasets.SIDES
-_TOWER_BATCH = 256
 
 
 class MaxOverWindows(keras.layers.Layer):
-    """ReLU of each filter's largest response in a document, from `layers.Filters`' lookups."""
+    """ReLU of each filter's largest response in a document, from `layers.Filters`' lookups.
+
+    It takes the documents' [batch, length] tokens, or only the [batch, WINDOW, filters] words of
+    the windows that win. No other window has a gradient.
+    """
 
     def build(self, projected_shape: tuple, tokens_shape: tuple) -> None:
         start = keras.initializers.Constant(0.1)
@@ -38,25 +40,19 @@ class MaxOverWindows(keras.layers.Layer):
     def compute_output_shape(self, projected_shape: tuple, tokens_shape: tuple) -> tuple:
         return tokens_shape[0], projected_shape[-1] // layers.WINDOW
 
-    def call(self, projected: Tensor, tokens: Tensor, training: bool = False) -> Tensor:
-        filters, places = self.bias.shape[0], tokens.shape[1] - layers.WINDOW + 1
-        tables = ops.split(ops.stop_gradient(projected), layers.WINDOW, axis=1)
-        responses = sum(
-            layers.lookup(t, tokens[:, at : at + places]) for at, t in enumerate(tables)
-        )
-        if not training:
-            return ops.relu(ops.max(responses, axis=1) + self.bias)
-        # Only the winning window has a gradient, so find it and look that one up again. Its place
-        # rides in the low digits of the rounded response: one maximum is far faster than argmax.
-        limit = 2**30 // places
-        steps = ops.cast(ops.clip(responses * (limit / 32), -limit, limit), "int32")
-        winners = ops.max(steps * places + ops.arange(places)[:, None], axis=1) % places
-        total = self.bias
-        for at in range(layers.WINDOW):
-            words = ops.take_along_axis(tokens, winners + at, axis=1)
-            cells = (words * layers.WINDOW + at) * filters + ops.arange(filters)
-            total = total + layers.lookup(ops.reshape(projected, (-1,)), cells)
-        return ops.relu(total)
+    def call(self, projected: Tensor, tokens: Tensor) -> Tensor:
+        if len(tokens.shape) == 3:
+            width = projected.shape[-1]
+            cells = tokens * width + ops.reshape(ops.arange(width), (layers.WINDOW, -1))
+            best = ops.sum(layers.lookup(ops.reshape(projected, (-1,)), cells), axis=1)
+        else:
+            places, tables = (
+                tokens.shape[1] - layers.WINDOW + 1,
+                ops.split(projected, layers.WINDOW, 1),
+            )
+            each = (layers.lookup(t, tokens[:, at : at + places]) for at, t in enumerate(tables))
+            best = ops.max(sum(each), axis=1)
+        return ops.relu(best + self.bias)
 
 
 class FactorisationMachine(keras.layers.Layer):
@@ -83,20 +79,22 @@ class FactorisationMachine(keras.layers.Layer):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeepConn:
-    """DeepCoNN's settings. The defaults are the published code's.
+    """DeepCoNN's settings. The structure's defaults are the published code's.
 
     Attributes:
-        vectors: "train", "google-news" or a word2vec file. Deviation: they stay frozen.
+        vectors: "train", "google-news" or a word2vec file. Each tower trains a copy.
         filters: Filters of width 3 in each tower.
         width: The width of a tower's output.
         rank: The factorisation machine's factors.
         dropout: The share of those factors dropped in training.
-        max_words: Deviation: a bound on the documents' length.
+        vocabulary: How many of the commonest words have a vector of their own.
+        max_words: A further bound on the documents' length.
         learning_rate: Adam's.
-        batch_size: Rows in a step.
-        epochs: The most epochs.
-        patience: Epochs with no better validation RMSE before stopping.
-        steps: The most steps in an epoch, so that a large set is validated more often.
+        batch_size: Rows in a step. By default a 16th of the rows, from 100 to 16,384.
+        steps: Steps in a round. A round searches every document for its winning windows, and
+            trains on those.
+        rounds: The most rounds.
+        patience: Rounds with no better validation RMSE before stopping.
     """
 
     vectors: str = "train"
@@ -104,16 +102,18 @@ class DeepConn:
     width: int = 32
     rank: int = 8
     dropout: float = 0.5
-    max_words: int = 1500
-    learning_rate: float = 0.002
-    batch_size: int = 100
-    epochs: int = 40
-    patience: int = 3
-    steps: int | None = None
+    vocabulary: int = 20_000
+    max_words: int | None = None
+    learning_rate: float = 0.005
+    batch_size: int | None = None
+    steps: int = 16
+    rounds: int = 100
+    patience: int = 6
 
     def __post_init__(self) -> None:
         errors.at_least(1, filters=self.filters, width=self.width, rank=self.rank, steps=self.steps)
-        errors.at_least(1, batch_size=self.batch_size, epochs=self.epochs, patience=self.patience)
+        errors.at_least(len(tokens_module.RESERVED), vocabulary=self.vocabulary)
+        errors.at_least(1, batch_size=self.batch_size, rounds=self.rounds, patience=self.patience)
         errors.at_least(layers.WINDOW, max_words=self.max_words)
         errors.positive(learning_rate=self.learning_rate)
         if not 0 <= self.dropout < 1:
@@ -122,28 +122,67 @@ class DeepConn:
 
     def fit(self, data: datasets.TrainingData, *, seed: int) -> CachedTowers:
         """Trains with early stopping, and keeps the towers' output for every ID."""
-        with loop.building(seed):
+        with steps.building(seed):
             network = Network(self, data.train)
         with checkpoints.until_done():
             loop.fit(
-                loop.Trainer(network.objective, self.learning_rate),
+                steps.Trainer(network.objective, self.learning_rate),
                 network.batches,
                 loop.rating_review(network.cached, data.validation, data.train.scale),
-                epochs=self.epochs,
+                epochs=self.rounds,
                 patience=self.patience,
                 seed=seed,
+                length=self.steps,
+                least_gain=0.001,
                 checkpoint=checkpoints.Checkpoint(cache_keys.for_fit(self, data.fingerprint, seed)),
             )
         return network.cached()
+
+
+class Tower:
+    """One side's documents and layers."""
+
+    def __init__(self, settings: DeepConn, texts: documents.Documents, table: Array) -> None:
+        self.documents, self._distinct = texts, packing.DistinctWords(len(table))
+        self._embedding = keras.layers.Embedding(*table.shape, "zeros", weights=[table])
+        start = keras.initializers.TruncatedNormal(stddev=0.1 / word_vectors.LENGTH)
+        self._filters, self._pool = layers.Filters(settings.filters, start), MaxOverWindows()
+        # Long documents all draw much the same large responses, and the first steps on those would
+        # silence every unit above. Standardising them is linear, so it folds into the next layer.
+        self._norm = keras.layers.BatchNormalization(center=False, scale=False)
+        self._dense = keras.layers.Dense(
+            settings.width, bias_initializer=keras.initializers.Constant(0.1)
+        )
+
+    def __call__(self, words: Tensor, tokens: Tensor) -> Tensor:
+        """[batch, width], from a batch's distinct words and its tokens among them."""
+        return self._dense(self._norm(self._pool(self._filters(self._embedding(words)), tokens)))
+
+    def inputs(self, tokens: Array) -> Arrays:
+        """What the tower takes for these tokens."""
+        return dict(zip(("words", "tokens"), self._distinct(tokens), strict=True))
+
+    def search(self, counts: Array) -> tuple[Array, Array]:
+        """Every document's winning windows, and its output. `counts` are its ID's rows."""
+        projected = self._filters(self._embedding.embeddings)
+        table = layers.value(projected)
+        windows = self.documents.best_windows(table.reshape(len(table), layers.WINDOW, -1))
+        parts = (windows[part].astype(np.int32) for part in arrays.slices(len(windows), 16_384))
+        pooled = np.concatenate([layers.value(self._pool(projected, part)) for part in parts])
+        shares = np.append(counts / counts.sum(), 0).astype(np.float32)
+        mean = shares @ pooled
+        self._norm.set_weights([mean, shares @ (pooled - mean) ** 2])
+        return windows, layers.value(self._dense(self._norm(pooled)))
 
 
 class Network:
     """DeepCoNN's Keras models.
 
     Attributes:
-        towers: For each side, from a batch of documents to [batch, width].
+        towers: Each side's.
         top: From the two towers' outputs to standardised ratings.
-        whole: From both batches of documents to standardised ratings.
+        whole: From both sides' documents to standardised ratings.
+        objective: From their winning windows to the loss.
     """
 
     def __init__(self, settings: DeepConn, train: datasets.Reviews) -> None:
@@ -152,68 +191,68 @@ class Network:
             raise errors.InputError("DeepCoNN needs review text; leave it out of the methods.")
         self._settings, self.train = settings, train
         self.word_vectors = text.word_vectors(settings.vectors)
-        self.documents = {
-            s: documents.Documents(train, text.tokens, s, settings.max_words) for s in SIDES
+        ids = np.where(
+            text.tokens.ids < settings.vocabulary, text.tokens.ids, tokens_module.UNKNOWN
+        )
+        tokens = dataclasses.replace(text.tokens, ids=ids)
+        self.towers = {
+            side: Tower(
+                settings,
+                documents.Documents(train, tokens, side, settings.max_words),
+                self.word_vectors.table[: settings.vocabulary],
+            )
+            for side in SIDES
         }
-        lookup = layers.frozen_table(self.word_vectors.table, "word_vectors")
-        self.towers, outputs = {}, []
-        inputs: dict[str, Tensor] = {}
-        for side in SIDES:
-            shapes = {"words": (), "tokens": (self.documents[side].length,)}
-            own = {
-                n: keras.Input(shape, dtype="int32", name=f"{side}.{n}")
-                for n, shape in shapes.items()
-            }
-            filters = layers.Filters(
-                settings.filters,
-                keras.initializers.TruncatedNormal(stddev=0.1 / word_vectors.LENGTH),
-            )
-            pooled = MaxOverWindows()(filters(lookup(own["words"])), own["tokens"])
-            dense = keras.layers.Dense(
-                settings.width, bias_initializer=keras.initializers.Constant(0.1)
-            )
-            outputs.append(dense(pooled))
-            own = arrays.prefixed(side, own)
-            self.towers[side] = keras.Model(own, outputs[-1])
-            inputs |= own
+        self._windows: dict[str, Array] = {}
         pair = [keras.Input((settings.width,)) for _ in SIDES]
         machine = FactorisationMachine(settings.rank, settings.dropout)
         self.top = keras.Model(pair, machine(ops.relu(ops.concatenate(pair, axis=1))))
-        score = self.top(outputs)
-        self.whole = keras.Model(inputs, score)
+        lengths = [(tower.documents.length + layers.WINDOW,) for tower in self.towers.values()]
+        self.whole = keras.Model(*self._graph(lengths))
+        inputs, score = self._graph([(layers.WINDOW, settings.filters)] * 2)
         given = {name: keras.Input((), name=name) for name in ("target", "share")}
         error = layers.squared_error(score, **given)
         self.objective = layers.objective(inputs | given, error, error)
 
-    def inputs(self, rows: dict[str, Array]) -> Arrays:
-        """The documents of these rows of each side."""
-        batches = (
-            arrays.prefixed(side, self.documents[side].batch(own)) for side, own in rows.items()
-        )
-        return {name: array for batch in batches for name, array in batch.items()}
+    def _graph(self, token_shapes: list[Any]) -> tuple[dict[str, Tensor], Tensor]:
+        inputs: dict[str, Tensor] = {}
+        outputs = []
+        for (side, tower), shape in zip(self.towers.items(), token_shapes, strict=True):
+            own = {
+                name: keras.Input(like, dtype="int32", name=f"{side}.{name}")
+                for name, like in {"words": (), "tokens": shape}.items()
+            }
+            outputs.append(tower(**own))
+            inputs |= arrays.prefixed(side, own)
+        return inputs, self.top(outputs)
 
-    def batches(self, share: loop.Share) -> Iterator[Arrays]:
-        """One epoch."""
-        train, targets = self.train, self.train.standardised()
-        shuffled = share.batches(len(train), self._settings.batch_size, share.rng())
-        for drawn, weight in itertools.islice(shuffled, self._settings.steps):
-            rows = {side: train.side(side)[0][drawn] for side in SIDES}
-            yield self.inputs(rows) | {"target": targets[drawn], "share": weight}
+    def _inputs(self, tokens: dict[str, Array]) -> Arrays:
+        each = (arrays.prefixed(s, self.towers[s].inputs(own)) for s, own in tokens.items())
+        return {name: array for batch in each for name, array in batch.items()}
 
-    @functools.cached_property
-    def _compiled(self) -> dict[str, Any]:
-        return {side: devices.compiled(self.towers[side]) for side in SIDES}
+    def texts(self, rows: dict[str, Array]) -> Arrays:
+        """What `whole` takes for these rows of each side."""
+        return self._inputs({s: self.towers[s].documents.padded(own) for s, own in rows.items()})
+
+    def batches(self, share: steps.Share) -> Iterator[Arrays]:
+        """One round, on the windows that the last round's validation found."""
+        if not self._windows:
+            self.cached()
+        train, targets, rng = self.train, self.train.standardised(), share.rng()
+        size = self._settings.batch_size or min(max(len(train) // 16, 100), 16_384)
+        for _ in range(self._settings.steps):
+            drawn, weight = share.of(rng.choice(len(train), min(size, len(train)), replace=False))
+            windows = {side: self._windows[side][train.side(side)[0][drawn]] for side in SIDES}
+            yield self._inputs(windows) | {"target": targets[drawn], "share": weight}
 
     def cached(self) -> CachedTowers:
         """Runs each tower once on every document."""
-        tables = []
-        for side in SIDES:
-            size = len(self.documents[side]) + 1
-            rows = np.resize(np.arange(size), (-(-size // _TOWER_BATCH), min(size, _TOWER_BATCH)))
-            parts = [self._compiled[side](self.inputs({side: part})) for part in rows]
-            tables.append(np.concatenate(parts)[:size])
+        tables = {}
+        for side, tower in self.towers.items():
+            self._windows[side], tables[side] = tower.search(self.train.counts(side))
+        train = self.train
         return CachedTowers(
-            self.train.users, self.train.items, self.train.scale, tables[0], tables[1], self
+            train.users, train.items, train.scale, tables["user"], tables["item"], self
         )
 
 

@@ -16,7 +16,8 @@ class Pmf:
 
     Attributes:
         rank: The number of factors.
-        user_l2: The L2 of the users' offsets, which counts as that many average ratings.
+        user_l2: The L2 of the users' offsets, which counts as that many average ratings. The
+            paper's PMF has none.
         item_l2: The same for the items.
         factor_l2: The L2 of the factors.
         sweeps: How often each side is solved.
@@ -31,7 +32,8 @@ class Pmf:
     def __post_init__(self) -> None:
         errors.at_least(0, rank=self.rank)
         errors.at_least(1, sweeps=self.sweeps)
-        errors.positive(user_l2=self.user_l2, item_l2=self.item_l2, factor_l2=self.factor_l2)
+        errors.at_least(0.0, user_l2=self.user_l2, item_l2=self.item_l2)
+        errors.positive(factor_l2=self.factor_l2)
 
     def fit(self, data: datasets.TrainingData, *, seed: int) -> factors.FactorModel:
         """Solves the users and the items in turn."""

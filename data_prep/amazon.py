@@ -20,11 +20,11 @@ from isal import igzip
 
 from data_prep import catalogue, store
 from r3_keras import errors
-from r3_keras.data import datasets, splits
+from r3_keras.data import datasets, protocols
 from r3_keras.reading import reader
 from r3_keras.storage import cache_keys, download, files
 
-PAPER_PROTOCOL = splits.Protocol(since="2013-01-01", core=5)
+PAPER_PROTOCOL = protocols.Protocol(since="2013-01-01", core=5)
 
 
 def _check_download(path: pathlib.Path) -> None:
@@ -37,14 +37,33 @@ def _check_download(path: pathlib.Path) -> None:
 
 
 def _code() -> str:
-    return cache_keys.for_code(reader.__name__, splits.__name__, store.__name__)
+    return cache_keys.for_code(reader.__name__, protocols.__name__, store.__name__)
 
 
-def prepare(file: catalogue.Download, protocol: splits.Protocol = PAPER_PROTOCOL) -> pathlib.Path:
+def _key(file: catalogue.Download, protocol: protocols.Protocol, *more: str) -> str:
+    """The paper's split goes unnamed, as it does in the folders that users already have."""
+    named = cache_keys.describe(protocol)
+    if protocol.split == PAPER_PROTOCOL.split:
+        del named["split"]
+    return cache_keys.for_values(file, named, *more)[:10]
+
+
+def read(file: catalogue.Download) -> datasets.Reviews:
+    """Every row of a category, which is downloaded unless that is done."""
+    download.fetch(file.url, file.path, check=_check_download)
+    reviews = reader.read(file.path, text_column="reviewText")  # The paper reads no summary.
+    if file.published_rows not in (None, len(reviews)):
+        logging.warning(
+            "Read %d rows, where the publisher lists %d.", len(reviews), file.published_rows
+        )
+    return reviews
+
+
+def prepare(
+    file: catalogue.Download, protocol: protocols.Protocol = PAPER_PROTOCOL
+) -> pathlib.Path:
     """Downloads and splits a category unless that is done, and returns the `store` folder."""
-    versions = (
-        files.cache() / "prepared" / f"{file.category}-{cache_keys.for_values(file, protocol)[:10]}"
-    )
+    versions = files.cache() / "prepared" / f"{file.category}-{_key(file, protocol)}"
     with files.locked(versions):
         done = sorted(versions.glob("[!.]*"), key=lambda path: path.stat().st_mtime_ns)
         if done and not file.path.exists():  # The large file may be deleted once it is prepared.
@@ -56,17 +75,7 @@ def prepare(file: catalogue.Download, protocol: splits.Protocol = PAPER_PROTOCOL
             logging.info("Preparing %s", file.path)
             with futures.ThreadPoolExecutor(1) as pool:
                 sha256 = pool.submit(files.digest, file.path)
-                reviews = reader.read(
-                    file.path, text_column="reviewText"
-                )  # The paper reads no summary.
-                if file.published_rows not in (None, len(reviews)):
-                    logging.warning(
-                        "Read %d rows, where the publisher lists %d.",
-                        len(reviews),
-                        file.published_rows,
-                    )
-                split, account = protocol.apply(reviews)
-                del reviews
+                split, account = protocol.apply(read(file))
             facts = {
                 "file": file.path.name,
                 "sha256": sha256.result(),
@@ -94,13 +103,13 @@ class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
         config: Any = "video_games",
         source: str = "5-core",
         base_url: str | None = None,
-        protocol: splits.Protocol = PAPER_PROTOCOL,
+        protocol: protocols.Protocol = PAPER_PROTOCOL,
         **kwargs: Any,
     ) -> None:
         category = getattr(config, "name", config)
         self._file, self._protocol = catalogue.Download(category, source, base_url), protocol
         # Named after the protocol and the code, so that TFDS never serves another's records.
-        key = cache_keys.for_values(self._file, protocol, _code())[:10]
+        key = _key(self._file, protocol, _code())
         super().__init__(
             config=tfds.core.BuilderConfig(name=f"{self._file.category}_{key}"), **kwargs
         )

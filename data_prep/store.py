@@ -11,14 +11,14 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from r3_keras import errors
-from r3_keras.data import columnar, datasets, splits, texts
+from r3_keras.data import columnar, datasets, protocols, texts
 from r3_keras.storage import files
 
 VERSION = 1
 
 
 def save(
-    folder: pathlib.Path, split: datasets.Split, account: splits.Account, facts: dict[str, Any]
+    folder: pathlib.Path, split: datasets.Split, account: protocols.Account, facts: dict[str, Any]
 ) -> None:
     """Writes a new folder, whole or not at all. Held-out rows have no text to write."""
     train = split.data.train
@@ -54,12 +54,12 @@ def _damaged(folder: pathlib.Path) -> errors.InputError:
     )
 
 
-def load_account(folder: pathlib.Path) -> splits.Account:
+def load_account(folder: pathlib.Path) -> protocols.Account:
     """What the protocol removed and kept."""
     try:
         manifest = json.loads((folder / "split.json").read_bytes())
         if manifest["format_version"] == VERSION:
-            return splits.Account(**manifest["account"])
+            return protocols.Account(**manifest["account"])
     except (OSError, ValueError, LookupError, TypeError):
         pass
     raise _damaged(folder)

@@ -1,7 +1,8 @@
 """The paper's own figures (Pan, Tao and Ai, 2020). We did not measure these."""
 
 CATEGORIES = ("video_games", "movies_and_tv", "electronics")
-# Users, items, ratings.
+# Users, items, ratings. The sparsity is as printed, where Electronics' 0.0086% is cut short.
+SPARSITY = {"video_games": "0.042%", "movies_and_tv": "0.029%", "electronics": "0.008%"}
 TABLE_1 = {
     "video_games": (29_676, 22_995, 286_985),
     "movies_and_tv": (176_262, 42_228, 2_168_289),

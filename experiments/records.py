@@ -4,12 +4,13 @@ import dataclasses
 import json
 import pathlib
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from r3_keras.data import datasets
-from r3_keras.evaluation import metrics
+from r3_keras.evaluation import list_metrics, metrics
 from r3_keras.network import devices
 from r3_keras.numerics import machine
 from r3_keras.numerics.arrays import Array
@@ -20,7 +21,7 @@ VERSION = 1
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Record:
-    """A fit's facts as JSON values, and its predictions (not scores) for the test pairs."""
+    """A fit's facts as JSON values, and its predictions or lists (not scores) for the test."""
 
     facts: dict[str, Any]
     predictions: Array
@@ -31,38 +32,40 @@ def load(path: pathlib.Path) -> Record:
     return Record(json.loads(path.read_bytes()), np.load(path.with_suffix(".npy")))
 
 
-def fit(folder: pathlib.Path, method: Any, split: datasets.Split, seed: int) -> Record:
-    """The record of this method, data, seed, device and code: stored, or else made now."""
-    pairs = dataclasses.replace(split.test, ratings=np.zeros(len(split.test)))
-    key = cache_keys.for_fit(
-        method,
-        split.data.fingerprint,
-        pairs.fingerprint,
-        seed,
-        devices.name(),
-        cache_keys.for_code(metrics.__name__),
-    )
+def fit(
+    folder: pathlib.Path,
+    method: Any,
+    data: datasets.TrainingData,
+    seed: int,
+    answer: Callable[[Any], tuple[dict[str, Any], Array]],
+    *asked: Any,
+) -> Record:
+    """The record of this method, data, seed, device and code: stored, or else made now.
+
+    `answer` takes the fitted method to further facts and its predictions. `asked` must cover all
+    else that those depend on.
+    """
+    code = cache_keys.for_code(metrics.__name__, list_metrics.__name__)
+    key = cache_keys.for_fit(method, data.fingerprint, seed, devices.name(), code, *asked)
     path = folder / f"{key}.json"
     try:
         return load(path)
     except (OSError, ValueError, EOFError):
         pass  # Absent or damaged: either way it is made again.
-    if hasattr(method, "pairs"):
-        method = dataclasses.replace(method, pairs=(pairs.user_ids, pairs.item_ids))
     start = time.perf_counter()
-    predictor = method.fit(split.data, seed=seed)
+    predictor = method.fit(data, seed=seed)
     info = getattr(predictor, "info", {})
     facts = {
         "format_version": VERSION,
         "settings": cache_keys.describe(method),
-        "data": split.data.fingerprint,
+        "data": data.fingerprint,
         "seed": seed,
         "seconds": round(time.perf_counter() - start, 2),
         "device": info.get("device", machine.processor()),
         "word_vectors": info.get("word_vectors"),
-        "validation_rmse": metrics.validation_rmse(predictor, split.data),
     }
-    predictions = metrics.predictions(predictor, pairs, split.data.train.scale)
+    more, predictions = answer(predictor)
+    facts |= more
     with files.atomic(path.with_suffix(".npy")) as partial:
         np.save(partial, predictions)
     files.write_text(path, json.dumps(facts, indent=2) + "\n")

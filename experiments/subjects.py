@@ -1,32 +1,68 @@
 """The data that a table is made for: an Amazon category, a review file or the generated sample."""
 
 import dataclasses
+import functools
 import pathlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import r3_keras
 from data_prep import amazon, catalogue, store
 from experiments import paper
-from r3_keras.data import datasets, splits
+from r3_keras.data import datasets, protocols, splits
+from r3_keras.numerics.arrays import Array
 from r3_keras.reading import reader
 
+# Every row as it was read, and any test and validation rows that the user gave.
+Rows = tuple[datasets.Reviews, datasets.Reviews | None, datasets.Reviews | None]
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Subject:
-    """A named split, loaded only when it is wanted.
+    """Named rows, which are read and split only when that is wanted.
 
     Attributes:
         name: What tables call it.
-        account: What the protocol removed and kept.
-        load: Returns the split.
-        category: The paper's category that it is, if any.
+        protocol: How it is filtered and split.
+        read: Returns the rows.
+        file: The category's download, whose split is cached.
     """
 
     name: str
-    account: splits.Account
-    load: Callable[[], datasets.Split]
-    category: str | None = None
+    protocol: protocols.Protocol
+    read: Callable[[], Rows]
+    file: catalogue.Download | None = None
+
+    @functools.cached_property
+    def _made(self) -> tuple[Callable[[], datasets.Split], protocols.Account, Array | None]:
+        if self.file:
+            folder = amazon.prepare(self.file, self.protocol)
+            return lambda: store.load(folder), store.load_account(folder), None
+        rows, test, validation = self.read()
+        split, account = self.protocol.apply(rows, test, validation)
+        order = None if test is None else np.argsort(splits.order_of(test.rated()))
+        return lambda: split, account, order
+
+    def load(self) -> datasets.Split:
+        """The split of its ratings."""
+        return self._made[0]()
+
+    @property
+    def account(self) -> protocols.Account:
+        """What the protocol removed and kept."""
+        return self._made[1]
+
+    @property
+    def test_order(self) -> Array | None:
+        """What puts the test rows back in the order of their file, if they came in one."""
+        return self._made[2]
+
+    @property
+    def category(self) -> str | None:
+        """The paper's category that it is, if any."""
+        return self.file.category if self.file and self.file.category in paper.CATEGORIES else None
 
     @property
     def default_vectors(self) -> str:
@@ -34,24 +70,32 @@ class Subject:
         return "google-news" if self.category else "train"
 
 
-def of_category(file: catalogue.Download, **protocol: Any) -> Subject:
-    """Prepares the category by the paper's protocol, with any changes, unless that is done."""
-    folder = amazon.prepare(file, dataclasses.replace(amazon.PAPER_PROTOCOL, **protocol))
-    category = file.category if file.category in paper.CATEGORIES else None
-    return Subject(file.category, store.load_account(folder), lambda: store.load(folder), category)
+def of_category(file: catalogue.Download, **changes: Any) -> Subject:
+    """A category under the paper's protocol, with any changes."""
+    protocol = dataclasses.replace(amazon.PAPER_PROTOCOL, **changes)
+    return Subject(file.category, protocol, lambda: (amazon.read(file), None, None), file)
 
 
-def of_file(path: str, test: str | None, reading: dict[str, Any], **protocol: Any) -> Subject:
-    """Splits a review file, with no date or core filter unless one is asked for."""
-    rules = splits.Protocol(**protocol)
-    held_out = reader.read_test(test, **reading) if test else None
-    split, account = rules.apply(reader.read(path, **reading), held_out)
-    return Subject(
-        pathlib.Path(path).resolve().name.split(".")[0] or "data", account, lambda: split
-    )
+def of_file(
+    path: str,
+    test: str | None = None,
+    validation: str | None = None,
+    reading: dict[str, Any] | None = None,
+    **protocol: Any,
+) -> Subject:
+    """A review file, with no date or core filter unless one is asked for."""
+
+    def read() -> Rows:
+        settings = reading or {}
+        given = (reader.read_test(own, **settings) if own else None for own in (test, validation))
+        own_test, own_validation = given
+        return reader.read(path, **settings), own_test, own_validation
+
+    name = pathlib.Path(path).resolve().name.split(".")[0] or "data"
+    return Subject(name, protocols.Protocol(**protocol), read)
 
 
 def generated() -> Subject:
     """The built-in sample."""
-    split, account = splits.Protocol(core=5).apply(reader.read(r3_keras.Sample().table()))
-    return Subject("generated sample", account, lambda: split)
+    rows = reader.read(r3_keras.Sample().table())
+    return Subject("generated sample", protocols.Protocol(core=5), lambda: (rows, None, None))

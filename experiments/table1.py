@@ -17,7 +17,8 @@ def make(chosen: Sequence[subjects.Subject]) -> reports.Table:
         account = subject.account
         rows.append(_row(subject.name, account.users, account.items, account.ratings))
         if subject.category:
-            rows.append(_row(f"{subject.name} (the paper's)", *paper.TABLE_1[subject.category]))
+            theirs = _row(f"{subject.name} (the paper's)", *paper.TABLE_1[subject.category])
+            rows.append([*theirs[:-1], paper.SPARSITY[subject.category]])
         steps = "; ".join(f"{step}: {count:,}" for step, count in account.removed.items())
         notes.append(
             f"{subject.name}: {account.rows_read:,} rows read. Removed: {steps or 'none'}."

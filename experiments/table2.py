@@ -1,247 +1,168 @@
-"""Table 2: test RMSE of every method, each tuned on the same validation rows."""
+"""Table 2: the test error of every method, each tuned on the same validation rows."""
 
-import contextlib
 import dataclasses
-import functools
 import pathlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from absl import logging
 
-from experiments import methods, paper, records, subjects
+from experiments import contest, details, methods, paper, records, subjects
 from r3_keras import errors
 from r3_keras.data import datasets
-from r3_keras.evaluation import metrics, plots, tuning
-from r3_keras.numerics.arrays import Array
+from r3_keras.evaluation import metrics
+from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.output import reports
-from r3_keras.storage import files
 from r3_keras.text import corpus
 
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Cell:
-    """A tuned method's runs, one for each seed, and their [seeds, test rows] residuals."""
-
-    column: methods.Column
-    runs: list[records.Record]
-    residuals: Array
-
-    @property
-    def validation_rmse(self) -> float:
-        """The mean over the seeds."""
-        return float(np.mean([run.facts["validation_rmse"] for run in self.runs]))
-
-    @property
-    def scores(self) -> list[float]:
-        """Each seed's test RMSE."""
-        return [metrics.rmse(row) for row in self.residuals]
+METRICS = ("rmse", "mse", "mae")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Result:
-    """One data set's cells by method, and each test row's user."""
+class Stars:
+    """The task of predicting a split's ratings. `order` puts its test rows in their file's."""
 
-    subject: subjects.Subject
-    cells: dict[str, Cell]
-    user_rows: Array
+    sign = 1
 
-    @property
-    def reference(self) -> Cell | None:
-        """The text-free method with the lowest test RMSE: the hardest one to claim a win over."""
-        plain = [cell for cell in self.cells.values() if cell.column.text == "unused"]
-        return min(plain, key=lambda cell: np.mean(cell.scores), default=None)
+    def __init__(
+        self,
+        split: datasets.Split,
+        folder: pathlib.Path,
+        metric: str = "rmse",
+        order: Array | None = None,
+    ) -> None:
+        self._data, self._test, self._folder, self._order = split.data, split.test, folder, order
+        self._pairs = dataclasses.replace(split.test, ratings=np.zeros(len(split.test)))
+        self.metric = self.of = metric
+        self.user_rows = split.test.user_rows
 
-    @functools.cached_property
-    def intervals(self) -> dict[str, metrics.Interval]:
-        """Each other method against the reference."""
-        reference = self.reference
-        return {
-            name: metrics.paired_interval(cell.residuals, reference.residuals, self.user_rows)
-            for name, cell in self.cells.items()
-            if reference is not None and cell is not reference
-        }
+    def trial(self, method: Any) -> records.Record:
+        """No method is refitted, so this is its first seed's run."""
+        return self.final(method, 0)
 
-    @property
-    def winner(self) -> str | None:
-        """The method with the lowest RMSE, if its interval lies wholly below 0."""
-        best = min(self.cells, key=lambda name: np.mean(self.cells[name].scores), default="")
-        return best if best in self.intervals and self.intervals[best].high < 0 else None
+    def final(self, method: Any, seed: int) -> records.Record:
+        """A fit on the training rows, with its predictions (not scores) for the test pairs."""
+        data, pairs, scale = self._data, self._pairs, self._data.train.scale
 
+        def answer(predictor: Any) -> tuple[dict[str, Any], Array]:
+            missed = metrics.residuals(predictor, data.validation, scale)
+            figures = {f"validation_{name}": metrics.figure(missed, name) for name in METRICS}
+            return figures, metrics.predictions(predictor, pairs, scale)
 
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """Hides each epoch's line: a table has thousands."""
-    logger = logging.get_absl_logger()
+        if hasattr(method, "pairs"):
+            method = dataclasses.replace(method, pairs=(pairs.user_ids, pairs.item_ids))
+        return records.fit(self._folder, method, data, seed, answer, pairs.fingerprint)
 
-    def is_not_an_epoch(record: Any) -> bool:
-        return not str(record.msg).startswith(
-            ("epoch", "sweep", "round", "Solving", "Validation", "Training the")
-        )
+    def values(self, record: records.Record) -> Array:
+        """Each test row's residual."""
+        return record.predictions - self._test.ratings
 
-    logger.addFilter(is_not_an_epoch)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_not_an_epoch)
-
-
-def tuned(column: methods.Column, split: datasets.Split, seeds: int, folder: pathlib.Path) -> Cell:
-    """Tunes with the first seed, then fits the best settings with every seed."""
-
-    def run(settings: Any, seed: int = 0) -> records.Record:
-        record = records.fit(folder, settings, split, seed)
-        tried = "".join(f", {name} {getattr(settings, name):g}" for name in column.grid)
-        facts = record.facts
-        logging.info(
-            "%s%s, seed %d: validation RMSE %.4f (%.0f s)",
-            column.heading,
-            tried,
-            seed,
-            facts["validation_rmse"],
-            facts["seconds"],
-        )
-        return record
-
-    best = tuning.search(
-        column.method, column.grid, lambda trial: run(trial).facts["validation_rmse"]
-    )
-    runs = [records.fit(folder, best, split, 0)]
-    runs += [run(best, seed) for seed in range(1, seeds if column.seeded else 1)]
-    return Cell(
-        column, runs, np.stack([record.predictions - split.test.ratings for record in runs])
-    )
+    def answers(self, record: records.Record) -> Arrays:
+        """Each test row with its prediction."""
+        test, order = self._test, slice(None) if self._order is None else self._order
+        columns = {"user": test.user_ids, "item": test.item_ids, "rating": test.ratings}
+        return {n: v[order] for n, v in (columns | {"prediction": record.predictions}).items()}
 
 
 def measure(
     chosen: Sequence[subjects.Subject],
     choice: methods.Choice,
     *,
-    seeds: int,
     vectors: str | None,
     folder: pathlib.Path,
-) -> list[Result]:
+    metric: str = "rmse",
+) -> list[contest.Result]:
     """Fits everything that has no record in `folder` yet."""
-    errors.at_least(1, seeds=seeds)
-    plans = [(subject, choice.columns(vectors or subject.default_vectors)) for subject in chosen]
-    seconds = sum(
-        c.seconds(subject.account.ratings, seeds) for subject, columns in plans for c in columns
-    )
-    logging.info(
-        "Table 2 should take roughly %s on two cores, less what is already recorded. "
-        "BUDGET=quick, SEEDS=1 and METHODS= shorten it; an interrupted run resumes.",
-        f"{seconds / 3600:.0f} hours" if seconds > 7200 else f"{max(seconds / 60, 1):.0f} min",
-    )
+    errors.one_of(METRICS, metric=metric)
+    sizes = [subject.account.ratings for subject in chosen]
+    contest.announce("Table 2", choice.columns("train"), sizes, choice.seeds)
     results = []
-    for subject, columns in plans:
-        split = subject.load()
+    for subject in chosen:
+        split, source = subject.load(), vectors or subject.default_vectors
+        columns = choice.columns(source)
         logging.info(
             "%s: %d training, %d validation and %d test rows.",
-            subject.name,
-            len(split.data.train),
-            len(split.data.validation),
-            len(split.test),
+            *(subject.name, len(split.data.train), len(split.data.validation), len(split.test)),
         )
         text = corpus.of(split.data.train) if any(c.text != "unused" for c in columns) else None
-        source = vectors or subject.default_vectors
-        if text and source != "train" and {"r3", "deepconn"} & set(choice.names):
+        if text and source != "train" and {"r3", "deepconn"} & {c.name for c in columns}:
             text.word_vectors(source)  # A failed download should not wait for hours of fits.
-        with quietly():
+        task = Stars(split, folder, metric, subject.test_order)
+        with contest.quietly():
             cells = {
-                c.name: tuned(c, split, seeds, folder)
-                for c in columns
-                if text or c.text != "needed"
+                column.name: contest.tuned(column, task, choice.seeds)
+                for column in columns
+                if text or column.text != "needed"
             }
-        results.append(Result(subject, cells, split.test.user_rows))
+        if not cells:
+            raise errors.InputError(f"{subject.name} has no text, which every chosen method needs.")
+        results.append(contest.Result(subject.name, task, cells, choice.reference))
     return results
 
 
-def _distinct(names: Iterable[str | None]) -> str:
-    """Joins names, leaving out any that another one starts with."""
-    kept = sorted({name for name in names if name})
-    return "; ".join(a for a in kept if not any(b != a and b.startswith(a) for b in kept))
+def _papers(subject: subjects.Subject, metric: str) -> dict[str, float]:
+    """The paper's figures, where they are of the same test."""
+    is_alike = metric == "rmse" and subject.protocol.split == "last"
+    return paper.TABLE_2.get(subject.category or "", {}) if is_alike else {}
+
+
+def _notes(result: contest.Result, subject: subjects.Subject, choice: methods.Choice) -> list[str]:
+    task, test = result.task, subject.protocol.split if subject.test_order is None else "given"
+    notes = [
+        f"{subject.name}: {len(task.user_rows):,} test ratings ({test}), "
+        f"{choice.seeds} seed(s), {choice.budget} budget. "
+        f"Word vectors: {result.distinct('word_vectors') or 'none'}."
+    ]
+    for cell in (cell for cell in result.cells.values() if cell.readings):
+        first, second = (
+            f"{name} (validation {run.facts[f'validation_{task.metric}']:.4f}, "
+            f"test {metrics.figure(task.values(run), task.of):.4f})"
+            for name, run in cell.readings.items()
+        )
+        notes.append(f"{cell.column.heading}: validation chose {first} over {second}.")
+    if (share := subject.account.twin_share) is not None:
+        notes.append(f"Repeats were kept: {share:.1%} of test rows have a twin in training.")
+    return notes
 
 
 def table(
-    results: Sequence[Result], columns: Sequence[methods.Column], budget: str
+    results: Sequence[contest.Result], chosen: Sequence[subjects.Subject], choice: methods.Choice
 ) -> reports.Table:
-    """A row for each method, and for each data set its RMSE and interval."""
+    """A row for each method, and for each data set its error and interval."""
+    columns, metric = choice.columns("train"), results[0].task.metric
+    named = next((c.heading for c in columns if c.name == choice.reference), None)
     header, rows, notes = ["Method"], [[column.heading] for column in columns], []
-    for result in results:
-        subject, reference = result.subject, result.reference
-        theirs = paper.TABLE_2.get(subject.category or "")
-        header += [subject.name, "Less best text-free [95%]", *(["The paper's"] if theirs else [])]
-        for row, column in zip(rows, columns, strict=True):
-            cell = result.cells.get(column.name)
-            score = metrics.over_seeds(cell.residuals) if cell else "no text"
-            row.append(score + (" (winner)" if column.name == result.winner else ""))
-            row.append(
-                "reference"
-                if cell and cell is reference
-                else str(result.intervals.get(column.name, ""))
-            )
-            if theirs:
-                row.append(f"{theirs[column.name]:.3f}" if column.name in theirs else "")
-        facts = [run.facts for cell in result.cells.values() for run in cell.runs]
-        devices, vectors = (_distinct(f[key] for f in facts) for key in ("device", "word_vectors"))
-        notes.append(
-            f"{subject.name}: {len(result.user_rows):,} test ratings, "
-            f"{max((f['seed'] for f in facts), default=0) + 1} seed(s), {budget} budget. "
-            f"Device: {devices}. Word vectors: {vectors or 'none'}."
-        )
-        if subject.account.twin_share is not None:
-            notes.append(
-                f"Repeats were kept: {subject.account.twin_share:.1%} of test rows "
-                "have a twin in training."
-            )
+    for result, subject in zip(results, chosen, strict=True):
+        theirs = _papers(subject, metric)
+        header += [subject.name, f"Less {named or 'best text-free'} [95%]"]
+        header += ["The paper's"] * bool(theirs)
+        for row, name in zip(rows, (column.name for column in columns), strict=True):
+            row += result.shown(name) if name in result.cells else ["no text", ""]
+            row += [f"{theirs[name]:.3f}" if name in theirs else ""] * bool(theirs)
+        notes += _notes(result, subject, choice)
     notes.append(
         "± is the standard deviation over seeds. Intervals are a paired bootstrap over test users, "
-        "against the text-free method with the lowest RMSE here. A winner's interval excludes 0."
+        f"against {named or f'the text-free method with the lowest {metric.upper()} here'}. "
+        "A winner's interval excludes 0."
     )
-    return reports.Table("Table 2: test RMSE", header, rows, notes)
+    device = "; ".join(dict.fromkeys(result.distinct("device") for result in results))
+    return reports.Table(
+        f"Table 2: test {metric.upper()}", header, rows, notes, f"Device: {device}."
+    )
 
 
-def save_details(results: Sequence[Result], folder: pathlib.Path) -> None:
-    """Writes the plot, and a CSV with one number in each cell."""
-    header = ["data", "method", "rmse", "sd", "seeds", "difference", "low", "high", "winner"]
-    header += ["validation_rmse", "paper_rmse", "device", "word_vectors", "settings"]
-    rows = []
-    for result in results:
-        for name, cell in result.cells.items():
-            interval, facts, scores = result.intervals.get(name), cell.runs[0].facts, cell.scores
-            values = [result.subject.name, cell.column.heading, np.mean(scores)]
-            values += [np.std(scores, ddof=1) if len(scores) > 1 else None, len(scores)]
-            values += [
-                *(dataclasses.astuple(interval) if interval else [None] * 3),
-                name == result.winner,
-            ]
-            values += [
-                cell.validation_rmse,
-                paper.TABLE_2.get(result.subject.category or "", {}).get(name),
-            ]
-            values += [facts["device"], facts["word_vectors"]]
-            values += [" ".join(f"{key}={facts['settings'][key]}" for key in cell.column.grid)]
-            rows.append(
-                [
-                    "" if v is None else f"{v:.6f}" if isinstance(v, float) else str(v)
-                    for v in values
-                ]
-            )
-    files.write_text(folder / "table2.csv", reports.Table("", header, rows).csv())
-    panels = {
-        f"{result.subject.name}, against {result.reference.column.heading}": {
-            result.cells[name].column.heading: interval
-            for name, interval in result.intervals.items()
+def save_details(
+    results: Sequence[contest.Result], chosen: Sequence[subjects.Subject], stem: pathlib.Path
+) -> None:
+    """See `details.save`."""
+
+    def more(result: contest.Result, cell: contest.Cell) -> dict[str, Any]:
+        key, facts = f"validation_{result.task.metric}", cell.runs[0].facts
+        theirs = _papers(chosen[results.index(result)], result.task.metric)
+        return {
+            key: np.mean([run.facts[key] for run in cell.runs]),
+            "paper_rmse": theirs.get(cell.column.name),
+            **{name: facts[name] for name in ("device", "word_vectors")},
         }
-        for result in results
-        if result.reference and result.intervals
-    }
-    if panels:
-        plots.intervals(
-            folder / "table2.png",
-            panels,
-            "Test RMSE less the best text-free method's (95% interval; left is better)",
-        )
-    else:
-        (folder / "table2.png").unlink(missing_ok=True)
+
+    details.save(results, stem, more)

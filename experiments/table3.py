@@ -8,7 +8,7 @@ import numpy as np
 from absl import logging
 
 from baselines import deepconn
-from experiments import paper, subjects, table2
+from experiments import contest, paper, subjects
 from r3_keras.data import datasets
 from r3_keras.network import devices, keras, layers
 from r3_keras.numerics import machine
@@ -18,6 +18,8 @@ from r3_keras.text import corpus
 from r3_keras.variants import method
 
 BATCHES, BATCH_SIZE, WARM_UP = 100, 1024, 5
+# Longer documents would take hours to time, and would only raise the ratio.
+MOST_WORDS = 1500
 LABELS = (
     "DeepCoNN, text in the call",
     "DeepCoNN, towers cached",
@@ -48,7 +50,7 @@ def microseconds(
 
 
 def _deepconn(data: datasets.TrainingData, vectors: str, batches: list[Batch]) -> list[float]:
-    trained = deepconn.DeepConn(vectors=vectors, epochs=1, steps=200).fit(data, seed=0)
+    trained = deepconn.DeepConn(vectors=vectors, rounds=1, max_words=MOST_WORDS).fit(data, seed=0)
     network = trained.network
     rows = [keras.Input((), dtype="int32") for _ in datasets.SIDES]
     outputs = (trained.user_outputs, trained.item_outputs)
@@ -58,7 +60,7 @@ def _deepconn(data: datasets.TrainingData, vectors: str, batches: list[Batch]) -
     ]
 
     def documents(batch: Batch) -> Any:
-        return network.inputs(dict(zip(datasets.SIDES, batch, strict=True)))
+        return network.texts(dict(zip(datasets.SIDES, batch, strict=True)))
 
     return [
         microseconds(devices.compiled(network.whole), batches, documents),
@@ -75,7 +77,7 @@ def measure(
     drawn = rng.integers(0, len(train), (WARM_UP + BATCHES, BATCH_SIZE))
     batches = [[train.user_rows[rows], train.item_rows[rows]] for rows in drawn]
     logging.info("%s: training R3 and DeepCoNN briefly, then timing them.", subject.name)
-    with table2.quietly():
+    with contest.quietly():
         settings = method.R3.paper(vectors=vectors, epochs=2)
         model, network = settings.train(train, data.validation, train.scale, 0)
         theirs = _deepconn(data, vectors, batches) if corpus.of(train) else [None, None]
@@ -107,10 +109,10 @@ def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> reports.Tab
     notes = [
         f"Mean of {BATCHES} batches of {BATCH_SIZE:,} integer IDs after warm-up, "
         "compiled by XLA, waiting for the result.",
-        f"Device: {devices.name()}. NumPy ran on the {machine.processor()}. "
-        f"Word vectors: {'; '.join(sorted(names))}.",
-        "The built-in DeepCoNN was trained for up to 200 steps and R3 for 2 epochs: "
+        f"Word vectors: {'; '.join(sorted(names))}. Documents are cut at {MOST_WORDS:,} words.",
+        "The built-in DeepCoNN was trained for one round and R3 for 2 epochs: "
         "more training changes no timing.",
         "The paper's ratio is about 500×, on its own categories and a 1080 Ti.",
     ]
-    return reports.Table("Table 3: microseconds an entry", header, rows, notes)
+    device = f"Device: {devices.name()}. NumPy ran on the {machine.processor()}."
+    return reports.Table("Table 3: microseconds an entry", header, rows, notes, device)

@@ -6,11 +6,14 @@ Names load on first use, so that `load` and `predict` need nothing but NumPy.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.2.0"
+
 _MODULES = {
     "api.ablation": "ablate",
     "api.evaluating": "evaluate explain",
     "api.forgetting": "forget",
     "api.loading": "load",
+    "api.networks": "build fit",
     "api.training": "train",
     "api.updating": "update",
     "data.sample": "Sample",
@@ -26,6 +29,7 @@ _MODULES = {
     "serving.model": "Model",
     "solvers.priors": "CoRatingPrior TextPrior",
     "variants.method": "R3",
+    "variants.topics": "TopicHead",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
@@ -34,6 +38,7 @@ if TYPE_CHECKING:
     from r3_keras.api.evaluating import evaluate, explain
     from r3_keras.api.forgetting import forget
     from r3_keras.api.loading import load
+    from r3_keras.api.networks import build, fit
     from r3_keras.api.training import train
     from r3_keras.api.updating import update
     from r3_keras.data.sample import Sample
@@ -49,11 +54,13 @@ if TYPE_CHECKING:
     from r3_keras.serving.model import Model
     from r3_keras.solvers.priors import CoRatingPrior, TextPrior
     from r3_keras.variants.method import R3
+    from r3_keras.variants.topics import TopicHead
 
 __all__ = [
     "R3", "CoRatingPrior", "Head", "InputError", "Lists", "Model", "R3Error", "ReviewHead",
-    "Sample", "Scorer", "Solves", "TextPrior", "TrainingError", "ablate", "evaluate", "explain",
-    "export", "forget", "inspect", "load", "read", "train", "update",
+    "Sample", "Scorer", "Solves", "TextPrior", "TopicHead", "TrainingError", "ablate", "build",
+    "evaluate", "explain", "export", "fit", "forget", "inspect", "load", "read", "train",
+    "update",
 ]  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import r3_keras
 from r3_keras.cli import main
-from r3_keras.data import splits
+from r3_keras.data import protocols
 from tests import helpers
 
 
@@ -33,7 +33,7 @@ def frame():
 
 @pytest.fixture(scope="session")
 def split(frame):
-    return splits.Protocol().apply(r3_keras.read(frame))[0]
+    return protocols.Protocol().apply(r3_keras.read(frame))[0]
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import pathlib
 import pickle
@@ -10,7 +11,7 @@ import tensorflow_datasets as tfds
 import r3_keras
 from data_prep import amazon, catalogue, store
 from experiments import cli
-from r3_keras.data import splits
+from r3_keras.data import protocols
 from r3_keras.storage import download
 
 PATH = "/amazon_v2/categoryFilesSmall/Video_Games_5.json.gz"
@@ -106,6 +107,13 @@ def placed(cache, body):
     return file
 
 
+def test_the_papers_split_keeps_its_folder_and_another_gets_its_own(placed):
+    file = catalogue.Download("electronics", base_url="http://127.0.0.1")
+    assert amazon._key(file, amazon.PAPER_PROTOCOL) == "173826aafd"
+    future = dataclasses.replace(amazon.PAPER_PROTOCOL, split="future")
+    assert amazon.prepare(placed).parent != amazon.prepare(placed, future).parent
+
+
 def test_tfds_load_gives_the_same_three_splits(placed, tmp_path):
     loaded = tfds.load(
         "amazon_reviews_2018/gift_cards",
@@ -121,16 +129,20 @@ def test_tfds_load_gives_the_same_three_splits(placed, tmp_path):
     }.items():
         theirs = tfds.as_numpy(loaded[name])
         texts = rows.texts.strings() if name == "train" else [""] * len(rows)
-        ours = zip(rows.user_ids, rows.item_ids, rows.ratings, map(str.encode, texts), strict=True)
+        ours = zip(
+            *(map(str.encode, own) for own in (rows.user_ids, rows.item_ids, texts)),
+            rows.ratings,
+            strict=True,
+        )
         assert sorted(ours) == sorted(
-            zip(*(theirs[key] for key in ("user", "item", "rating", "text")), strict=True)
+            zip(*(theirs[key] for key in ("user", "item", "text", "rating")), strict=True)
         )
 
 
 def test_runs_share_a_cache_and_a_new_file_or_protocol_is_prepared_anew(placed, body):
     with futures.ThreadPoolExecutor(3) as pool:
         (first,) = set(pool.map(amazon.prepare, [placed] * 3))
-    assert amazon.prepare(placed, splits.Protocol(core=2)) != first
+    assert amazon.prepare(placed, protocols.Protocol(core=2)) != first
     placed.path.write_bytes(body * 2)
     assert (
         store.load_account(amazon.prepare(placed)).rows_read

@@ -35,7 +35,8 @@ def service(words):
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "serving.md", "extending.md", "lists.md", "catalogue.md", "shop.md"]
+    "name",
+    ["README.md", "serving.md", "extending.md", "lists.md", "catalogue.md", "shop.md", "keras.md"],
 )
 def test_examples_run(name, r3, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

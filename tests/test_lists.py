@@ -8,7 +8,7 @@ import pytest
 
 import r3_keras
 from r3_keras.data import datasets, splits
-from r3_keras.network import loop
+from r3_keras.network import steps
 from r3_keras.ranking import batches, blend, method
 from r3_keras.serving import popularity, recommending, top
 from r3_keras.storage import checkpoints
@@ -115,7 +115,7 @@ def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows):
     rng, uses = np.random.default_rng(0), batches.Uses(text=True, fields=False)
     for weight in fit.network.objective.trainable_weights:
         weight.assign(rng.normal(0, 0.2, weight.shape))
-    batch = next(fit._batches.epoch(uses, np.empty(0, int), loop.Share(0, 0)))
+    batch = next(fit._batches.epoch(uses, np.empty(0, int), steps.Share(0, 0)))
     batch["kept"][:] = 1
     tables = fit._tables(uses, blend.NETWORK)[0]
     asked = r3_keras.serving.recent.Recent(

@@ -10,18 +10,18 @@ from experiments.bench import literal
 from r3_keras import network as network_package
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics
-from r3_keras.network import loop
+from r3_keras.network import steps
 from r3_keras.solvers import priors, ridge
 from r3_keras.text import corpus
 
 
 def build(settings, train):
-    with loop.building(0):
+    with steps.building(0):
         return settings.network(train)
 
 
 def whole_batch(network, train):
-    return next(network.batches(len(train), loop.Share(0, 0)))
+    return next(network.batches(len(train), steps.Share(0, 0)))
 
 
 def keras_loss(network, batch):
@@ -88,10 +88,10 @@ def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
     reviewed = train.item_rows[head.rows[0]]
     pairs = [np.zeros(len(train.items), np.int32), np.arange(len(train.items))]
     before = network.rating_head(pairs).numpy()
-    batch = next(network.batches(1, loop.Share(0, 0)))
+    batch = next(network.batches(1, steps.Share(0, 0)))
     batch |= {f"head0.{name}": value for name, value in head.inputs(head.rows[:1]).items()}
     batch["rating.share"] *= 0
-    loop.Trainer(network.objective, 0.01).epoch(lambda _: iter([batch]), 0, 0)
+    next(steps.Trainer(network.objective, 0.01).each_step(lambda _: iter([batch]), 0, 0))()
     assert np.flatnonzero(network.rating_head(pairs).numpy() != before).tolist() == [reviewed]
 
 
@@ -108,9 +108,10 @@ def test_the_review_head_learns_a_planted_signal_and_the_best_epoch_is_restored(
     assert "review error" in caplog.text
 
     network = build(settings, data.train)
-    trainer = loop.Trainer(network.objective, 0.02)
+    trainer = steps.Trainer(network.objective, 0.02)
     for epoch in range(12):
-        trainer.epoch(lambda share: network.batches(256, share), 0, epoch)
+        for step in trainer.each_step(lambda share: network.batches(256, share), 0, epoch):
+            step()
     head = network.heads[0]
     inputs = head.inputs(head.rows)
     others = head.inputs(np.random.default_rng(0).permutation(head.rows)) | {"id": inputs["id"]}
@@ -166,7 +167,7 @@ def test_each_exact_solve_lowers_the_keras_loss_to_a_zero_gradient(split):
 
 
 def test_replicas_take_their_own_share_of_every_batch():
-    shares = [loop.Share(0, 0, replica, 2) for replica in range(2)]
+    shares = [steps.Share(0, 0, replica, 2) for replica in range(2)]
     taken = [
         np.concatenate([rows[weight > 0] for rows, weight in s.batches(103, 10, s.rng())])
         for s in shares

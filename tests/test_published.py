@@ -12,7 +12,7 @@ import pytest
 
 import r3_keras
 from baselines.published import deepconn, hft, process
-from r3_keras.data import splits
+from r3_keras.data import protocols
 from r3_keras.evaluation import metrics
 
 # Splits by the C library's rand() and predicts 2 stars plus a 256th of the user's number.
@@ -43,7 +43,7 @@ if "launch" in sys.argv[2]:
 def tens(frame):
     """A split on a scale of 10 to 50, with repeated pairs."""
     rows = pd.concat([frame[:500], frame[:80].assign(text="again")])
-    return splits.Protocol(keep_repeats=True).apply(
+    return protocols.Protocol(keep_repeats=True).apply(
         r3_keras.read(rows.assign(rating=rows.rating * 10))
     )[0]
 

@@ -8,7 +8,7 @@ import pytest
 import r3_keras
 from experiments.bench import pandas_reference
 from r3_keras.api import training
-from r3_keras.data import repeats, splits, texts
+from r3_keras.data import protocols, repeats, splits, texts
 
 
 def rows_of(part):
@@ -31,7 +31,7 @@ def messy(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_splits_are_disjoint_add_up_and_ignore_row_order(seed):
-    table, protocol = messy(seed), splits.Protocol(since="2013-01-01", core=3)
+    table, protocol = messy(seed), protocols.Protocol(since="2013-01-01", core=3)
     split, account = protocol.apply(r3_keras.read(table))
     train, validation, test = parts = parts_of(split)
     pairs = [row[:2] for part in parts for row in part]
@@ -45,10 +45,35 @@ def test_splits_are_disjoint_add_up_and_ignore_row_order(seed):
     assert shuffled.data.fingerprint == split.data.fingerprint
 
 
+@pytest.mark.parametrize("name", ["random", "future"])
+def test_the_other_splits_are_80_10_10_with_no_twin_across_them(name, frame):
+    copies = frame[:300].assign(item=lambda f: f.item + "-variant")
+    table = pd.concat([frame, frame[:200], copies], ignore_index=True)
+    split = protocols.Protocol(split=name).apply(r3_keras.read(table))[0]
+    parts = parts_of(split)
+    assert [len(part) / len(frame) for part in parts] == pytest.approx([0.8, 0.1, 0.1], abs=0.005)
+    reviews = [(u, i.removesuffix("-variant")) for part in parts for u, i, _ in part]
+    assert len(set(reviews)) == len(reviews)
+    times = table.groupby(["user", "item"]).time.max()
+    train, validation, test = (times[[row[:2] for row in part]] for part in parts)
+    is_in_order = train.max() < validation.min() and validation.max() < test.min()
+    assert is_in_order == (name == "future")
+    shuffled = r3_keras.read(table.sample(frac=1, random_state=0))
+    assert parts_of(protocols.Protocol(split=name).apply(shuffled)[0]) == parts
+
+
+def test_given_validation_rows_cost_no_training_row_and_have_no_twin_elsewhere(frame):
+    train, validation, test = (
+        r3_keras.read(frame[part]) for part in (slice(590, None), slice(295, 600), slice(300))
+    )
+    split = protocols.Protocol().apply(train, test, validation)[0]
+    assert [len(part) for part in parts_of(split)] == [len(frame) - 600, 300, 300]
+
+
 def test_the_test_is_each_users_last_rating(frame, split):
     times = frame.set_index(["user", "item"]).time
     last = frame.groupby("user").time.max()
-    assert all(times[u.decode(), i.decode()] == last[u.decode()] for u, i, _ in rows_of(split.test))
+    assert all(times[u, i] == last[u] for u, i, _ in rows_of(split.test))
     assert not hasattr(split.test, "texts")
     assert not hasattr(split.data.validation, "texts")
 
@@ -57,7 +82,7 @@ def test_counts_agree_with_an_independent_pandas_version(frame, tmp_path):
     names = {"user": "reviewerID", "item": "asin", "rating": "overall", "time": "unixReviewTime"}
     path = tmp_path / "a.json"
     frame.rename(columns=names | {"text": "reviewText"}).to_json(path, orient="records", lines=True)
-    split, account = splits.Protocol(since="2013-01-01", core=5).apply(r3_keras.read(path))
+    split, account = protocols.Protocol(since="2013-01-01", core=5).apply(r3_keras.read(path))
     theirs = pandas_reference.prepare(path, tmp_path)
     assert (account.ratings, len(split.test)) == (
         sum(map(len, theirs.values())),
@@ -75,18 +100,18 @@ def test_a_single_pass_leaves_what_iterating_removes():
     reviews = r3_keras.read(
         pd.DataFrame({"user": list("aabbccd"), "item": list("xyxyyzz"), "rating": 1})
     )
-    assert len(splits.core(reviews, 2, single_pass=True)) == 6
-    assert len(splits.core(reviews, 2)) == 4
+    assert len(protocols.core(reviews, 2, single_pass=True)) == 6
+    assert len(protocols.core(reviews, 2)) == 4
 
 
 def test_kept_repeats_report_their_twins(frame):
     doubled = r3_keras.read(pd.concat([frame, frame]))
-    assert splits.Protocol(keep_repeats=True).apply(doubled)[1].twin_share > 0.95
-    assert splits.Protocol().apply(doubled)[1].removed["repeated pairs"] == len(frame)
+    assert protocols.Protocol(keep_repeats=True).apply(doubled)[1].twin_share > 0.95
+    assert protocols.Protocol().apply(doubled)[1].removed["repeated pairs"] == len(frame)
 
 
 def test_a_test_files_pairs_leave_the_training_rows(frame):
-    split, account = splits.Protocol().apply(r3_keras.read(frame), r3_keras.read(frame[:50]))
+    split, account = protocols.Protocol().apply(r3_keras.read(frame), r3_keras.read(frame[:50]))
     assert account.removed["in the test"] == len(split.test) == 50
 
 
@@ -96,7 +121,7 @@ def test_a_test_files_pairs_leave_the_training_rows(frame):
 )
 def test_an_emptied_set_names_the_step(frame, rule, step):
     with pytest.raises(r3_keras.InputError, match=f'after the step "{step}'):
-        splits.Protocol(**rule).apply(r3_keras.read(frame))
+        protocols.Protocol(**rule).apply(r3_keras.read(frame))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -127,7 +152,7 @@ def test_held_out_text_and_test_ratings_cannot_reach_the_model(frame, split, qui
             [pa.array(np.where(held, "leak leak " + frame.index.astype(str), frame.text))]
         ),
     )
-    other = splits.Protocol().apply(scrambled)[0]
+    other = protocols.Protocol().apply(scrambled)[0]
     assert not np.array_equal(other.test.ratings, split.test.ratings)
     method = quick if preset == "plus" else r3_keras.R3.paper(epochs=2)
     first, second = (

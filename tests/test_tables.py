@@ -1,14 +1,16 @@
 import dataclasses
 import pathlib
+import re
 import subprocess
+import types
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from baselines import pmf
-from experiments import cli, methods, records, subjects, table2, table3
-from r3_keras.data import splits
+from experiments import cli, contest, methods, records, table1, table2, table3
+from r3_keras.data import protocols
 from r3_keras.storage import cache_keys
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -31,9 +33,12 @@ def test_table_2_fills_every_column_and_format(run, tmp_path):
     assert log.startswith("Table 2 should take")
     assert "paper's" not in out
     folder = tmp_path / "tables" / "mine"
-    assert {path.suffix for path in folder.iterdir()} == {".md", ".tex", ".csv", ".png"}
+    assert {path.suffix for path in folder.glob("*.*")} == {".md", ".tex", ".csv", ".png"}
+    caption, label = (folder / "table2.tex").read_text().splitlines()[2:4]
+    assert (caption[:19], label) == (r"\caption{Test RMSE.", r"\label{tab:mine-table2}")
+    assert "CPU" not in caption
     rows = pd.read_csv(folder / "table2.csv").set_index("method")
-    assert len(rows) == len(methods.NAMES)
+    assert len(rows) == len(methods.Choice.NAMES)
     assert rows.rmse.between(0.7, 1.2).all()
     assert rows.device.str.contains("CPU|GPU|NVIDIA").all()
     assert rows.word_vectors["R3"].startswith("word2vec trained")
@@ -66,43 +71,58 @@ def test_test_ratings_choose_nothing(split, tmp_path):
         split, test=dataclasses.replace(split.test, ratings=6 - split.test.ratings)
     )
     first, second = (
-        table2.tuned(column, s, 1, tmp_path / str(n)) for n, s in enumerate((split, flipped))
+        contest.tuned(column, table2.Stars(s, tmp_path / str(n)), 1)
+        for n, s in enumerate((split, flipped))
     )
     assert first.runs[0].facts["settings"] == second.runs[0].facts["settings"]
-    assert first.scores != second.scores
+    assert not np.array_equal(first.values, second.values)
+
+
+def result_of(residuals, **more):
+    choice = methods.Choice(names=list(residuals), **more)
+    run, task = records.Record({}, None), types.SimpleNamespace(user_rows=np.arange(300), sign=1)
+    task.metric = task.of = "rmse"
+    cells = {c.name: contest.Cell(c, [run], residuals[c.name]) for c in choice.columns()}
+    return contest.Result("x", task, cells, choice.reference), choice
+
+
+NOISE = np.random.default_rng(0).normal(size=(1, 300))
 
 
 def test_a_winner_needs_an_interval_below_zero_and_the_papers_figures_their_category():
-    columns = methods.Choice(names=["pmf", "r3"]).columns("train")
-    record = records.Record(
-        {"validation_rmse": 1, "device": "CPU", "word_vectors": None, "seed": 0}, None
-    )
-    noise = np.random.default_rng(0).normal(size=(1, 300))
+    def text(ours, category, split="last"):
+        result, choice = result_of({"pmf": NOISE, "r3": ours})
+        subject = types.SimpleNamespace(name="x", category=category, test_order=None)
+        subject.account, subject.protocol = protocols.Account(1), protocols.Protocol(split=split)
+        return table2.table([result], [subject], choice).text()
 
-    def text(ours, category):
-        cells = {
-            c.name: table2.Cell(c, [record], r) for c, r in zip(columns, (noise, ours), strict=True)
-        }
-        subject = subjects.Subject("x", splits.Account(1), None, category)
-        return table2.table(
-            [table2.Result(subject, cells, np.arange(300))], columns, "quick"
-        ).text()
-
-    clear, unclear = text(0.99 * noise, "electronics"), text(0.99 * noise[:, ::-1], None)
+    clear, unclear = text(0.99 * NOISE, "electronics"), text(0.99 * NOISE[:, ::-1], None)
     assert ("(winner)" in clear, "1.178" in clear) == (True, True)
     assert ("(winner)" in unclear, "paper" in unclear) == (False, False)
+    assert "1.178" not in text(NOISE, "electronics", "random")
 
 
-def test_beating_a_weak_text_free_method_is_no_win():
-    columns = methods.Choice(names=["offsets", "pmf", "hft"]).columns("train")
-    noise = np.random.default_rng(0).normal(size=(1, 300))
-    residuals = 1.1 * noise, noise, 0.999 * noise[:, ::-1]
-    cells = {
-        column.name: table2.Cell(column, [records.Record({"validation_rmse": n}, None)], values)
-        for n, (column, values) in enumerate(zip(columns, residuals, strict=True))
-    }
-    result = table2.Result(None, cells, np.arange(300))
+def test_beating_a_weak_text_free_method_is_no_win_unless_it_is_named():
+    residuals = {"offsets": 1.3 * NOISE, "pmf": NOISE, "hft": 0.999 * NOISE[:, ::-1]}
+    result, named = result_of(residuals)[0], result_of(residuals, reference="offsets")[0]
     assert (result.reference.column.name, result.winner) == ("pmf", None)
+    assert (named.reference.column.name, named.winner) == ("offsets", "hft")
+
+
+def test_validation_chooses_between_the_readings_and_both_are_listed(run):
+    status, out, _ = run("--methods=pmf", "--seeds=1")
+    found = re.search(
+        r"chose offsets with L2 \(validation (\S+),.* without L2 \(validation (\S+),", out
+    )
+    assert (status, float(found[1]) < float(found[2])) == (0, True)
+    (column,) = methods.Choice(names=["r3"]).columns()
+    assert [getattr(settings, "offsets", False) for _, settings, _ in column.ways] == [False, True]
+
+
+def test_table_1_gives_the_papers_sparsity_as_printed():
+    account = protocols.Account(100, users=10, items=20)
+    subject = types.SimpleNamespace(name="electronics", category="electronics", account=account)
+    assert [row[-1] for row in table1.make([subject]).rows] == ["50.000%", "0.008%"]
 
 
 def test_a_file_with_no_text_gets_the_columns_that_can_run(run, frame):
@@ -115,6 +135,9 @@ def test_a_file_with_no_text_gets_the_columns_that_can_run(run, frame):
     [
         "--methods=svd",
         "--seeds=0",
+        "--metric=r2",
+        "--split=first",
+        "--reference=svd",
         "--budget=x",
         "--core=0",
         "--since=May",
@@ -130,9 +153,8 @@ def test_a_nonsense_setting_is_one_line(run, flag):
 
 def test_table_3_has_every_row(split, monkeypatch):
     monkeypatch.setattr(table3, "BATCHES", 2)
-    table = table3.make(
-        [subjects.Subject("x", splits.Account(1), lambda: split, "video_games")], "train"
-    )
+    subject = types.SimpleNamespace(name="x", load=lambda: split, category="video_games")
+    table = table3.make([subject], "train")
     assert all(float(row[1]) > 0 for row in table.rows[:4])
     assert [row[2] for row in table.rows] == ["199", "", "0.428", "", "465×"]
 

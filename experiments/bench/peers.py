@@ -16,7 +16,7 @@ from scipy import sparse
 
 import r3_keras
 from baselines import pmf, stats
-from experiments import methods, records, subjects, table2
+from experiments import contest, methods, records, subjects, table2
 from experiments.bench import timing
 from r3_keras.data import datasets, splits
 from r3_keras.evaluation import metrics, tuning
@@ -157,11 +157,11 @@ def _scores(fits: list[Any], test: datasets.Ratings, train: datasets.Ratings) ->
 
 def hft(request: timing.Request) -> reports.Table:
     """The built-in HFT beside the published program, on Table 2's rows, with one seed."""
-    split, rows = subjects.of_file(request.file("data"), request.file("test"), {}).load(), []
+    split, rows = subjects.of_file(request.file("data"), request.file("test")).load(), []
     for program in (None, request.file("hft_program")):
         (column,) = methods.Choice(names=["hft"], hft_program=program).columns("train")
         with tempfile.TemporaryDirectory() as scratch:
-            cell = table2.tuned(column, split, 1, pathlib.Path(scratch))
+            cell = contest.tuned(column, table2.Stars(split, pathlib.Path(scratch)), 1)
             fits = len(list(pathlib.Path(scratch).glob("*.json")))
             total = sum(
                 records.load(path).facts["seconds"] for path in pathlib.Path(scratch).glob("*.json")
@@ -170,7 +170,7 @@ def hft(request: timing.Request) -> reports.Table:
         rows.append(
             [
                 column.heading,
-                metrics.over_seeds(cell.residuals),
+                metrics.over_seeds(cell.values),
                 chosen,
                 f"{timing.show(total)} for {fits} fits",
             ]

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 import r3_keras
+from experiments import own
 from experiments.bench import timing
 from r3_keras.data import datasets, splits, texts
 from r3_keras.evaluation import metrics
@@ -23,7 +24,7 @@ from r3_keras.ratings import sampler
 from r3_keras.reading import reader
 from r3_keras.solvers import priors
 from r3_keras.text import corpus, review_vectors
-from r3_keras.variants import method
+from r3_keras.variants import method, topics
 
 SEEDS = 2
 
@@ -97,7 +98,12 @@ def parts(request: timing.Request) -> reports.Table:
             },
             "Adam alone, no text": {"solves": None, "regularizers": plain},
             "Adam alone, reconstruction head": {"regularizers": (*plain, ReviewReconstruction())},
+            "Adam alone, topic head": {"regularizers": (*plain, topics.TopicHead())},
         }
+        if request.encoder:
+            encoded = priors.TextPrior(encoder=own.imported(request.encoder))
+            variants["your encoder for TF-IDF"] = {"regularizers": (*plain, encoded)}
+            variants["your encoder and TF-IDF"] = {"regularizers": (*plain, text, encoded)}
     runs = {
         name: _residuals(plus(**changes), data.train, data.validation)
         for name, changes in variants.items()
@@ -200,10 +206,10 @@ def fold_in(request: timing.Request) -> reports.Table:
             "train", _write(train, folder / "all.parquet"), "--out", folder / "full"
         )[0]
         for side in datasets.SIDES:
-            own, size = train.side(side)
+            rows_of, size = train.side(side)
             withheld = np.append(np.random.default_rng(0).random(size) < 0.1, False)
-            r3_keras.train(train.take(~withheld[own]).compact()).save(folder / "before")
-            news = _write(train.take(withheld[own]), folder / "news.parquet")
+            r3_keras.train(train.take(~withheld[rows_of]).compact()).save(folder / "before")
+            news = _write(train.take(withheld[rows_of]), folder / "news.parquet")
             update = min(
                 timing.r3("update", folder / "before", news, "--out", folder / "after")[0]
                 for _ in range(3)

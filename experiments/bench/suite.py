@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from absl import logging
 
-from experiments import table2
+from experiments import contest
 from experiments.bench import (
     lists,
     peers,
@@ -39,8 +39,6 @@ REAL = {
     "text-share": studies.text_share,
     "sparsity": studies.sparsity,
     "update": studies.fold_in,
-    "last": lists.last,
-    "future": lists.future,
     "new": lists.new,
     "shuffled-fields": lists.shuffled_fields,
     "sasrec": lists.beside_sasrec,
@@ -59,8 +57,8 @@ def run(
     request = timing.Request(("small", "large") if size == "both" else (size,), **files)
     for name in names:
         logging.info("Benchmark: %s", name)
-        with table2.quietly():
+        with contest.quietly():
             table = (GENERATED | REAL)[name](request)
-        table = dataclasses.replace(table, notes=[*table.notes, f"Device: {devices.name()}."])
+        table = dataclasses.replace(table, device=f"Device: {devices.name()}.")
         fields = "-fields" * bool(request.items)
         yield (f"{name}-{request.name}{fields}" if name in REAL else name), table

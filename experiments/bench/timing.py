@@ -29,6 +29,7 @@ class Request:
     hft_program: str | None = None
     items: str | None = None
     sasrec_python: str | None = None
+    encoder: str | None = None
 
     def file(self, name: str) -> str:
         """The file of this name, which this benchmark needs."""
@@ -70,5 +71,8 @@ def r3(*arguments: object) -> tuple[float, float]:
 
 
 def show(elapsed: float, peak: float | None = None) -> str:
-    """Such as "12.3 s, 0.85 GB"."""
-    return f"{elapsed:.3g} s" + ("" if peak is None else f", {peak:.2f} GB")
+    """Such as "12 s, 0.85 GB". Runs differ by more than a third digit says."""
+    amount, unit = (elapsed, "s") if elapsed >= 0.1 else (1000 * elapsed, "ms")
+    return f"{amount:,.{0 if amount >= 10 else 1 if amount >= 1 else 2}f} {unit}" + (
+        "" if peak is None else f", {peak:.2f} GB"
+    )

@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Iterator
 
 import r3_keras
-from experiments import methods, records, subjects
+from experiments import methods, subjects, table2
 from experiments.bench import inputs, literal, timing
 from r3_keras.data import datasets, sample, splits
-from r3_keras.network import devices, loop
+from r3_keras.network import devices, steps
 from r3_keras.numerics.arrays import Arrays
 from r3_keras.output import reports
 from r3_keras.paper.review_head import ReviewHead
@@ -23,25 +23,26 @@ _LITERAL_STEPS = 30
 
 
 def _rows_a_second(
-    train: datasets.Reviews, head: ReviewHead, size: int, steps: int | None
+    train: datasets.Reviews, head: ReviewHead, size: int, count: int | None
 ) -> float:
     """Training speed of the paper's model, batches included, once compiled."""
     network = method.R3.paper(regularizers=[head]).network(train)
     # XLA slows the literal form down on a CPU, so it runs as Keras would run it there.
     xla = not isinstance(head, literal.LiteralReviewHead) or not devices.name().startswith("CPU")
-    trainer, seen = loop.Trainer(network.objective, 0.005, xla=xla), [0]
+    trainer, seen = steps.Trainer(network.objective, 0.005, xla=xla), [0]
 
     def run(limit: int | None) -> None:
-        def batches(share: loop.Share) -> Iterator[Arrays]:
+        def batches(share: steps.Share) -> Iterator[Arrays]:
             for batch in itertools.islice(network.batches(size, share), limit):
                 seen[0] += int((batch["rating.share"] > 0).sum())
                 yield batch
 
         seen[0] = 0
-        trainer.epoch(batches, 0, 0)
+        for step in trainer.each_step(batches, 0, 0):
+            step()
 
-    run(steps if isinstance(head, literal.LiteralReviewHead) else None)
-    return timing.seconds(lambda: run(steps), 2 if len(train) < 1e6 else 1) ** -1 * seen[0]
+    run(count if isinstance(head, literal.LiteralReviewHead) else None)
+    return timing.seconds(lambda: run(count), 2 if len(train) < 1e6 else 1) ** -1 * seen[0]
 
 
 def review_head(request: timing.Request) -> reports.Table:
@@ -123,28 +124,26 @@ def commands(request: timing.Request) -> reports.Table:
     )
 
 
-_ONE_PASS = {"pmf": {"sweeps": 1}, "hft": {"rounds": 1}, "deepconn": {"epochs": 1, "steps": 100}}
+_ONE_PASS = {"pmf": {"sweeps": 1}, "hft": {"rounds": 1}, "deepconn": {"rounds": 1}}
 _ONE_PASS |= {name: {"epochs": 1} for name in ("r3", "r3-no-text")}
 
 
 def columns(request: timing.Request) -> reports.Table:
     """One pass of every built-in method of Table 2, with the process's peak memory."""
     recipe = inputs.sized("electronics", 1.0 if "large" in request.sizes else 0.01)
-    split = subjects.of_file(str(inputs.as_parquet(recipe)), None, {}).load()
+    split = subjects.of_file(str(inputs.as_parquet(recipe))).load()
     text = timing.seconds(lambda: corpus.of(split.data.train).word_vectors("train"))  # type: ignore[union-attr]
     rows = [["Tokens and word2vec", "shared", timing.show(text), ""]]
     for column in methods.Choice().columns("train"):
         changes = _ONE_PASS.get(column.name, {})
         with tempfile.TemporaryDirectory() as scratch:
-            record = records.fit(
-                pathlib.Path(scratch), dataclasses.replace(column.method, **changes), split, 0
+            record = table2.Stars(split, pathlib.Path(scratch)).final(
+                dataclasses.replace(column.method, **changes), 0
             )
         work = ", ".join(f"{name} = {value}" for name, value in changes.items()) or "whole fit"
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         rows.append([column.heading, work, timing.show(record.facts["seconds"]), f"{peak:.1f} GB"])
-    notes = [
-        "DeepCoNN's row is a slice of an epoch, plus two passes of its towers over every document."
-    ]
+    notes = ["DeepCoNN's round has 16 steps, and three searches of every document."]
     return reports.Table(
         f"Each method on {recipe.rows:,} generated rows",
         ["Method", "Work", "Time", "Peak so far"],
@@ -167,14 +166,14 @@ def _api_seconds(recipe: sample.Sample) -> list[float]:
     frame = recipe.table().to_pandas()
     models: list[r3_keras.Model] = []
     news = dataclasses.replace(recipe, rows=max(recipe.rows // 100, 50), seed=1).table().to_pandas()
-    steps = (
+    calls = (
         lambda: r3_keras.read(frame),
         lambda: models.append(r3_keras.train(frame)),
         lambda: r3_keras.update(models[0], news),
         lambda: r3_keras.evaluate(models[0], news),
         lambda: r3_keras.explain(models[0], frame["item"][0], frame),
     )
-    return [timing.seconds(step) for step in steps]
+    return [timing.seconds(call) for call in calls]
 
 
 def tables(request: timing.Request) -> reports.Table:

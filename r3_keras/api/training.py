@@ -12,6 +12,7 @@ from r3_keras import errors
 from r3_keras.data import catalogue, datasets, repeats, splits
 from r3_keras.data import fields as stored_fields
 from r3_keras.evaluation import selection
+from r3_keras.numerics.arrays import Arrays
 from r3_keras.paper import method as paper
 from r3_keras.ratings import method as ratings_method
 from r3_keras.reading import catalogues, options, reader, sources
@@ -87,6 +88,8 @@ class Plan:
     ) -> Plan:
         """Checks the settings, refuses any that nothing would use, and applies `device`."""
         errors.one_of((None, *TASKS), task=task)
+        if "callbacks" in changes:
+            raise errors.InputError("train makes several fits; give callbacks to r3_keras.fit.")
         errors.one_of(("auto", "cpu", "gpu"), device=device)
         ratings = _rating_settings(preset, changes)
         is_paper, is_solved = (
@@ -139,7 +142,24 @@ class Plan:
             rows = dataclasses.replace(rows, ratings=np.full(len(rows), np.nan))
         return rows if self.lists else rows.rated().compact()
 
-    def fit(
+    def read(
+        self,
+        reviews: sources.Source,
+        *,
+        items: sources.Source | None = None,
+        validation: sources.Source | None = None,
+        **reading: Any,
+    ) -> tuple[datasets.Reviews, catalogue.Catalogue | None, dict[str, Any]]:
+        """The rows, the catalogue and the keywords that `job` and `fit` take."""
+        read = reader.read(reviews, **reading)
+        low, high = reading.get("scale") or read.scale
+        more: dict[str, Any] = {"scale": (float(low), float(high))}
+        if validation is not None:
+            more["validation"] = reader.read_test(validation, **reading)
+        fields = read_catalogue(items, read, reading)
+        return self.rows_of(read), fields, more
+
+    def job(
         self,
         rows: datasets.Reviews,
         fields: catalogue.Catalogue | None = None,
@@ -147,10 +167,12 @@ class Plan:
         seed: int,
         text: str = "real",
         scale: tuple[float, float] | None = None,
-    ) -> model.Model:
-        """Validates on the last of each user's `rows_of`, and refits on all."""
+        validation: datasets.Reviews | None = None,
+    ) -> tuple[datasets.Job, Arrays]:
+        """Holds out `validation`, or else the last of each user's rows; and encodes the fields."""
         errors.at_least(0, seed=seed)
         rows, content, stored = with_text(rows, text, seed), None, {}
+        scale = scale or rows.scale
         if fields is not None:
             if self.lists is None and not isinstance(self.ratings[0], ratings_method.Plus):
                 raise errors.InputError("Only R3+ and the lists read a catalogue; drop --items.")
@@ -159,24 +181,54 @@ class Plan:
             encoder = item_terms.Encoder.fit(fields)
             content = encoder.encode(fields)
             stored = fields.to_arrays() | stored_fields.flatten(encoder, "encoder.")
-        job = datasets.Job(rows, splits.validation_rows(rows), scale or rows.scale, seed, content)
-        models = []
+        if validation is None:
+            return datasets.Job(rows, splits.validation_rows(rows), scale, seed, content), stored
+        if self.ratings and len(rows.rated()) and not len(validation.rated()):
+            raise errors.InputError("The validation rows have no ratings to judge the stars by.")
+        given = validation if self.lists else validation.rated()
+        rows, held = splits.with_validation(rows, given)
+        if unused := len(validation) - held.sum():
+            logging.warning(
+                "Left out %d of %d validation rows, which have no rating to use, an ID that "
+                "training lacks, or a twin there.",
+                *(unused, len(validation)),
+            )
+        return datasets.Job(rows, held, scale, seed, content, is_kept_out=True), stored
+
+    def fit(
+        self,
+        rows: datasets.Reviews,
+        fields: catalogue.Catalogue | None = None,
+        *,
+        text: str = "real",
+        **more: Any,
+    ) -> model.Model:
+        """Validates on the held-out rows of the `job`, and refits."""
+        job, stored = self.job(rows, fields, text=text, **more)
+        models, is_rated = [], ~np.isnan(job.rows.ratings)
         with checkpoints.until_done():
-            if self.ratings and len(rated := rows.rated()):
-                own = (
-                    job
-                    if rated is rows
-                    else dataclasses.replace(job, rows=rated, held=splits.validation_rows(rated))
-                )
+            if self.ratings and is_rated[job.final].any():
+                own = job
+                if not is_rated.all():
+                    rated = job.rows.rated()
+                    held = job.held[is_rated] if job.is_kept_out else splits.validation_rows(rated)
+                    own = dataclasses.replace(job, rows=rated, held=held)
                 models.append(selection.choose_and_refit(self.ratings, own))
             if self.lists:
                 models.append(selection.choose_and_refit([self.lists], job))
-        first, last = models[0], models[-1]
-        both = first.with_parts(**last.parts).with_parts(catalogue=stored)
-        if self.lists and (words := keywords.of(rows)):
-            both = both.with_parts(text=stored_fields.flatten(words, "keywords."))
-        data = facts.Data.of(rows, first.stars.scale if first.stars else None)
-        return both.with_facts(text=text, lists=last.facts.lists, data=data)
+        return joined(models, job, stored, text)
+
+
+def joined(
+    models: list[model.Model], job: datasets.Job, fields: Arrays, text: str = "real"
+) -> model.Model:
+    """One model of the stars', the lists' or both, with the catalogue and the items' keywords."""
+    first, last, rows = models[0], models[-1], job.final_rows
+    both = first.with_parts(**last.parts).with_parts(catalogue=fields)
+    if last.facts.lists and (words := keywords.of(rows)):
+        both = both.with_parts(text=stored_fields.flatten(words, "keywords."))
+    data = facts.Data.of(rows, first.stars.scale if first.stars else None)
+    return both.with_facts(text=text, lists=last.facts.lists, data=data)
 
 
 def read_catalogue(
@@ -200,6 +252,7 @@ def train(
     reviews: sources.Source,
     *,
     items: sources.Source | None = None,
+    validation: sources.Source | None = None,
     preset: Any = "plus",
     text: str = "real",
     seed: int = 0,
@@ -210,6 +263,7 @@ def train(
     Args:
         reviews: Columns user and item, and optionally rating, time and text.
         items: A catalogue: an item column, and any others.
+        validation: Your own held-out rows. They make the choices, and stay out of the model.
         preset: The ratings' model: "plus", "paper", or settings of your own from `R3`.
         text: "real", "shuffled" or "none".
         seed: The same seed gives the same model on a CPU.
@@ -221,9 +275,5 @@ def train(
     """
     reading = take_reader_settings(settings)
     plan = Plan.of(preset, **settings)
-    read = reader.read(reviews, **reading)
-    low, high = reading.get("scale") or read.scale
-    fields = read_catalogue(items, read, reading)
-    return plan.fit(
-        plan.rows_of(read), fields, seed=seed, text=text, scale=(float(low), float(high))
-    )
+    rows, fields, more = plan.read(reviews, items=items, validation=validation, **reading)
+    return plan.fit(rows, fields, seed=seed, text=text, **more)

@@ -14,4 +14,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: shell.Arguments) -> None:
     """Print a model's settings, data fingerprint, validation figures and format version."""
     model = r3_keras.load(arguments.model)
-    print(json.dumps(model.info | {"parts": ["serving", *model.parts]}, indent=2))
+    topics = {"topics": [" ".join(words) for words in model.topics]} if model.topics else {}
+    print(json.dumps(model.info | topics | {"parts": ["serving", *model.parts]}, indent=2))

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from absl import logging
 from absl.flags import argparse_flags
 
+import r3_keras
 from r3_keras import errors
 
 Arguments = argparse.Namespace
@@ -66,6 +67,7 @@ def _one_text_column_each(words: Sequence[str]) -> list[str]:
 def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[str] | None) -> int:
     """Runs one subcommand, and returns the exit status: 2 for bad input, 1 for other failures."""
     parser = _Parser(prog=name, description=about)
+    parser.add_argument("--version", action="version", version=f"{name} {r3_keras.__version__}")
     choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for command, (add_arguments, action) in commands.items():
         own = choices.add_parser(command, help=action.__doc__, description=action.__doc__)

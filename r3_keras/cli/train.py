@@ -9,6 +9,9 @@ from r3_keras.cli import flags, shell
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_files(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder to write")
+    parser.add_argument(
+        "--validation", metavar="FILE", help="your own held-out rows, which are not trained on"
+    )
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
     parser.add_argument(
         "--text", choices=("real", "shuffled", "none"), default="real", help="the text to train on"
@@ -25,7 +28,7 @@ def run(arguments: shell.Arguments) -> None:
 
     folder.check_target(arguments.out)
     settings = flags.model_settings(arguments) | shell.given(
-        arguments, "seed", "text", "distribute"
+        arguments, "seed", "text", "distribute", "validation"
     )
     model = r3_keras.train(arguments.files, **settings)
 

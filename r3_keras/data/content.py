@@ -11,6 +11,13 @@ from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
 
+def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Scales each row to length 1, in place."""
+    lengths = np.sqrt(matrix.power(2).sum(axis=1))
+    matrix.data /= np.repeat(np.maximum(lengths, 1e-9), np.diff(matrix.indptr)).astype(np.float32)
+    return matrix
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Content:
     """A catalogue as the models read it.

@@ -40,13 +40,13 @@ class Ratings:
 
     @property
     def user_ids(self) -> Array:
-        """Each row's user ID, as its key in the index."""
-        return self.users.keys[self.user_rows]
+        """Each row's user ID, as a string."""
+        return np.array(self.users.strings(), object)[self.user_rows]
 
     @property
     def item_ids(self) -> Array:
-        """Each row's item ID, as its key in the index."""
-        return self.items.keys[self.item_rows]
+        """Each row's item ID, as a string."""
+        return np.array(self.items.strings(), object)[self.item_rows]
 
     @property
     def scale(self) -> tuple[float, float]:
@@ -175,7 +175,7 @@ class Reviews(Ratings):
         is_rated = ~np.isnan(self.ratings)
         return self if is_rated.all() else self.take(is_rated)
 
-    def held_out(self, rows: Array) -> Ratings:
+    def held_out(self, rows: Array | slice) -> Ratings:
         """A selection with its text and times dropped."""
         columns = (self.user_rows[rows], self.item_rows[rows], self.ratings[rows])
         return Ratings(self.users, self.items, *columns).compact()
@@ -207,6 +207,7 @@ class Job:
         scale: The lowest and highest valid rating.
         seed: The seed.
         content: The items' fields, if there are any.
+        is_kept_out: Whether the held-out rows stay out of the refit too.
     """
 
     rows: Reviews
@@ -214,11 +215,28 @@ class Job:
     scale: tuple[float, float]
     seed: int
     content: content_module.Content | None = None
+    is_kept_out: bool = False
+
+    @property
+    def final(self) -> Array:
+        """Marks the rows of the refit."""
+        return ~(self.held & self.is_kept_out)
+
+    @functools.cached_property
+    def final_rows(self) -> Reviews:
+        """Those rows."""
+        return self.rows.take(self.final) if self.is_kept_out else self.rows
 
     @property
     def fingerprint(self) -> str:
         """A hash of it all."""
-        parts = self.rows.fingerprint, arrays.digest(self.held), self.scale, self.seed
+        parts = (
+            self.rows.fingerprint,
+            arrays.digest(self.held),
+            self.scale,
+            self.seed,
+            self.is_kept_out,
+        )
         return str((*parts, self.rows.sequence is None, self.content and self.content.fingerprint))
 
 

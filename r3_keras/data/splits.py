@@ -1,7 +1,7 @@
-"""Filters and hold-outs. None depends on the order of the rows in the file."""
+"""Orders and hold-outs. None depends on the order of the rows in the file."""
 
 import dataclasses
-import datetime
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -50,10 +50,10 @@ def last_ratings(reviews: datasets.Reviews) -> Array:
     return arrays.ends_of_runs(reviews.user_rows) & (reviews.counts("user") > 1)[reviews.user_rows]
 
 
-def _tenth(keys: Array) -> Array:
-    """Marks the tenth of the rows whose keys hash lowest. Equal keys stay together."""
+def one_in(parts: int, keys: Array) -> Array:
+    """Marks one row in `parts`: those whose keys hash lowest. Equal keys stay together."""
     hashes = arrays.mix(keys + np.uint64(1))
-    count = max(len(keys) // 10, 1)
+    count = max(len(keys) // parts, 1)
     return hashes < np.partition(hashes, count)[count] if len(keys) > 1 else np.zeros(1, bool)
 
 
@@ -70,7 +70,7 @@ def validation_rows(reviews: datasets.Reviews) -> Array:
     held = pc.is_in(keys, pa.array(last)).to_numpy(zero_copy_only=False)  # Faster than `np.isin`.
     has_other = np.bincount(reviews.user_rows, ~held, len(reviews.users)) > 0
     enough = has_other.sum() >= 0.05 * np.count_nonzero(counts)
-    return held & has_other[reviews.user_rows] if enough else _tenth(keys)
+    return held & has_other[reviews.user_rows] if enough else one_in(10, keys)
 
 
 def hold_out(reviews: datasets.Reviews, held: Array) -> datasets.TrainingData:
@@ -78,104 +78,34 @@ def hold_out(reviews: datasets.Reviews, held: Array) -> datasets.TrainingData:
     return datasets.TrainingData(reviews.take(~held).compact(), reviews.held_out(held))
 
 
-def core(reviews: datasets.Ratings, least: int, *, single_pass: bool = False) -> Array:
-    """The positions of the rows whose user and item both have at least `least` ratings."""
-    kept = np.arange(len(reviews))
-    users, items = reviews.user_rows, reviews.item_rows
-    while True:
-        enough = (np.bincount(users) >= least)[users] & (np.bincount(items) >= least)[items]
-        kept, users, items = kept[enough], users[enough], items[enough]
-        if single_pass or enough.all():
-            return kept
+def with_validation(
+    rows: datasets.Reviews, given: datasets.Reviews
+) -> tuple[datasets.Reviews, Array]:
+    """`rows` with the `given` ones among them, and which those are. They bring no text or new ID.
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Protocol:
-    """How reviews become a split (the paper's section 4). The defaults filter nothing.
-
-    Attributes:
-        since: The first day kept, as YYYY-MM-DD in UTC.
-        core: The least number of ratings of every user and item.
-        single_pass: Applies `core` once. Unspecified in the paper: we repeat it until it holds.
-        keep_repeats: Keeps repeated pairs and copies of a review, as the paper did. They leak.
+    One with no time comes after all others, and one with a twin in `rows` is left out.
     """
-
-    since: str | None = None
-    core: int = 1
-    single_pass: bool = False
-    keep_repeats: bool = False
-
-    def __post_init__(self) -> None:
-        errors.at_least(1, core=self.core)
-        self._first_second()
-
-    def _first_second(self) -> float:
-        try:
-            day = datetime.date.fromisoformat(self.since or "1970-01-01")
-        except ValueError:
-            raise errors.InputError(
-                f"since must be a date such as 2013-01-01, got {errors.quote(self.since)}."
-            ) from None
-        return (day - datetime.date(1970, 1, 1)).total_seconds()
-
-    def apply(
-        self, reviews: datasets.Reviews, test: datasets.Reviews | None = None
-    ) -> "tuple[datasets.Split, Account]":
-        """Filters and splits. The test is `test` if given, or else each user's last rating."""
-        account = Account(rows_read=len(reviews))
-        if np.isnan(reviews.ratings).any():
-            reviews = account.keep(reviews, ~np.isnan(reviews.ratings), "no rating")
-        test = test if test is None else test.rated()
-        if self.since:
-            recent = reviews.times >= self._first_second()
-            reviews = account.keep(reviews, recent, f"before {self.since} or with no time")
-        if not self.keep_repeats:
-            reviews = account.keep(reviews, repeats.latest_of_pairs(reviews), "repeated pairs")
-            reviews = account.keep(reviews, repeats.one_of_copies(reviews), "copies of a review")
-            if test is not None:
-                reviews = account.keep(reviews, ~repeats.have_twins(reviews, test), "in the test")
-        if self.core > 1:
-            kept = core(reviews, self.core, single_pass=self.single_pass)
-            reviews = account.keep(reviews, kept, f"outside the {self.core}-core")
-        reviews = in_order(reviews.compact())
-        account.users, account.items = len(reviews.users), len(reviews.items)
-        if test is None:
-            last = last_ratings(reviews)
-            test, reviews = reviews.take(last), reviews.take(~last)
-        data = hold_out(reviews, _tenth(reviews.pair_hashes()))
-        if not len(test) or not len(data.validation):
-            raise errors.InputError(
-                "The split leaves no test or no validation row: it needs users with at least "
-                "two ratings each."
-            )
-        if self.keep_repeats:
-            account.twin_share = float(repeats.have_twins(test, reviews).mean())
-        return datasets.Split(data, in_order(test).held_out(np.arange(len(test)))), account
-
-
-@dataclasses.dataclass
-class Account:
-    """What each step of a protocol removed, and what is left."""
-
-    rows_read: int
-    removed: dict[str, int] = dataclasses.field(default_factory=dict)
-    users: int = 0
-    items: int = 0
-    twin_share: float | None = None
-
-    @property
-    def ratings(self) -> int:
-        """The rows left after every step."""
-        return self.rows_read - sum(self.removed.values())
-
-    def keep(self, reviews: datasets.Reviews, rows: Array, step: str) -> datasets.Reviews:
-        """Takes `rows`, and counts the others against `step`."""
-        kept = reviews.take(rows)
-        self.removed[step] = len(reviews) - len(kept)
-        if not len(kept):
-            steps = "; ".join(f"{name}: {count:,}" for name, count in self.removed.items())
-            raise errors.InputError(
-                f'No row is left after the step "{step}". Of {self.rows_read:,} rows, removed '
-                f"were {steps}. Relax that step."
-            )
-        return kept
+    given = given.take(repeats.latest_of_pairs(given) & ~repeats.have_twins(given, rows))
+    given = given.reindex(rows.users, rows.items)
+    given = given.take((given.user_rows >= 0) & (given.item_rows >= 0))
+    if not len(given):
+        raise errors.InputError(
+            "No validation row is a new pair of a user and an item that the training rows have."
+        )
+    last, none = np.fmax.reduce(rows.times) + 1, np.zeros(len(given), np.uint64)
+    times = np.where(np.isnan(given.times) | np.isnan(last), last, given.times)
+    added = {name: getattr(given, name) for name in ("user_rows", "item_rows", "ratings")}
+    added |= {"times": times, "original_keys": given.pair_hashes()}
+    if rows.sequence is not None:
+        added["sequence"] = rows.sequence.max() + 1 + np.arange(len(given))
+    both: dict[str, Any] = {
+        name: np.append(own, values)
+        for name, values in added.items()
+        if (own := getattr(rows, name)) is not None
+    }
+    if texts := rows.texts:
+        places = np.append(texts.rows, np.full(len(given), -1))
+        both["texts"] = type(texts)(texts.store, places, np.append(texts.hashes, none))
+    joined = dataclasses.replace(rows, **both)
+    order = order_of(joined)
+    return joined.take(order), order >= len(rows)

@@ -72,7 +72,7 @@ class Texts:
 
     Attributes:
         store: The strings.
-        rows: Each review's row in the store.
+        rows: Each review's row in the store, or -1 for none.
         hashes: Each review's `hashes_of`.
         derived: What has been computed from these texts alone, such as their tokens.
     """
@@ -108,7 +108,7 @@ class Texts:
 
     def strings(self) -> list[str]:
         """Every text, in order. For small selections."""
-        strings = np.empty(len(self.rows), object)
+        strings = np.full(len(self.rows), "", object)
         for positions, batch in self.batches():
             strings[positions] = batch.to_pylist()
         return strings.tolist()

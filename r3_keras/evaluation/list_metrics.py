@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -35,24 +36,38 @@ class Questions:
         np.fmin.at(moments, held.user_rows, held.times)
         return cls(held.take(np.unique(held.pair_keys(), return_index=True)[1]), moments)
 
-    def lists_of(self, model: model_module.Model, k: int, **request: object) -> Array:
+    def lists_of(self, model: model_module.Model, k: int, **request: Any) -> Array:
         """[users, k] rows of the model's items, then `ids.UNKNOWN`; as of each user's moment."""
-        order = np.argsort(self.moments, kind="stable")  # Users of one moment share its counts.
-        asked = recommending.Request(**{"at": self.moments[order]} | request)  # type: ignore[arg-type]
-        blocks = model.recommend_blocks(model.users.rows(self.rows.users.keys)[order], k, asked)
-        return as_grid(blocks, len(order), min(k, len(model.items)))[np.argsort(order)]
+        at = request.pop("at", self.moments)
+        moments = np.broadcast_to(np.nan if at is None else at, len(self.moments))
+        return lists_at(model, model.users.rows(self.rows.users.keys), moments, k, **request)
 
     def gains(
         self, lists: Array, items: ids.IdIndex, k: int, counted: Array | None = None
     ) -> Array:
         """Each user's NDCG at `k` on the rows marked `counted`; NaN for a user with none."""
         rows = self.rows if counted is None else self.rows.take(counted)
-        item_rows, size = items.rows(rows.item_ids), np.int64(len(items) + 1)
+        item_rows, size = items.rows(rows.items.keys)[rows.item_rows], np.int64(len(items) + 1)
         relevant = (rows.user_rows * size + item_rows)[item_rows >= 0]
         is_hit = np.isin(np.arange(len(lists))[:, None] * size + lists, relevant)
         worth = 1 / np.log2(np.arange(min(k, max(len(items), len(rows)))) + 2)
         ideal = np.append(np.nan, np.cumsum(worth))[np.minimum(rows.counts("user"), k)]
         return is_hit @ worth[: lists.shape[1]] / ideal
+
+
+def lists_at(
+    model: model_module.Model, user_rows: Array, moments: Array, k: int, **request: Any
+) -> Array:
+    """[users, k] rows of the model's items, then `ids.UNKNOWN`. A moment of NaN is now."""
+    order = np.argsort(moments, kind="stable")  # Users of one moment share its counts.
+    asked = recommending.Request(at=moments[order], **request)
+    blocks = model.recommend_blocks(user_rows[order], k, asked)
+    return as_grid(blocks, len(order), min(k, len(model.items)))[np.argsort(order)]
+
+
+def by_popularity(items: ids.IdIndex, counts: Array) -> Array:
+    """The item rows by falling count. Ties fall by a hash."""
+    return np.lexsort([items.hashes(), -counts])
 
 
 def as_grid(blocks: Iterable[recommending.Block], users: int, k: int) -> Array:
@@ -66,7 +81,7 @@ def as_grid(blocks: Iterable[recommending.Block], users: int, k: int) -> Array:
 def most_popular(model: model_module.Model, user_rows: Array, k: int) -> Array:
     """The same for the items with most rows, less those that each user has had."""
     counts, blocks = model.item_counts, []
-    tied = np.lexsort([model.items.hashes(), -counts])
+    tied = by_popularity(model.items, counts)
     for part in arrays.slices(len(user_rows), 256):
         who, places = model.history.rows_of(user_rows[part])
         first = tied[: k + np.bincount(who).max(initial=0)]

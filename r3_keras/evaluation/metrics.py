@@ -22,7 +22,11 @@ def predictions(
 ) -> Array:
     """A prediction for each row's pair, with every method's clipped to the scale alike."""
     predicted = np.asarray(predictor.predict(rows.user_ids, rows.item_ids), np.float64)
-    if predicted.shape != (len(rows),) or not np.isfinite(predicted).all():
+    if predicted.shape != (len(rows),):
+        raise errors.InputError(
+            f"predict must give one rating for each of {len(rows)} pairs, not {predicted.shape}."
+        )
+    if not np.isfinite(predicted).all():
         raise errors.TrainingError("Training diverged: not every pair has a finite prediction.")
     return np.clip(predicted, *scale)
 

@@ -37,6 +37,8 @@ def until_no_gain(
     epochs: int,
     patience: int,
     checkpoint: checkpoints.Checkpoint,
+    least_gain: float = 0.0,
+    is_stopped: Callable[[], bool] = bool,
 ) -> Outcome:
     """Runs epochs until `patience` of them bring no lower loss, and restores the best.
 
@@ -47,6 +49,8 @@ def until_no_gain(
         epochs: The most epochs.
         patience: See above.
         checkpoint: Where the state is kept between epochs.
+        least_gain: The share by which those epochs together must lower the loss to count.
+        is_stopped: Whether something else has ended the fit.
     """
     losses: list[float] = []  # NaN with no validation.
     best: Arrays = {}
@@ -57,12 +61,16 @@ def until_no_gain(
     def since_best() -> int:
         return len(losses) - 1 - int(np.argmin(losses)) if best else 0
 
+    def is_flat() -> bool:
+        before = min(losses[:-patience], default=np.nan)
+        return bool(best) and min(losses[-patience:]) >= before - least_gain * abs(before)
+
     def state() -> Arrays:
         now = arrays.prefixed("now", fit.snapshot())
         return now | arrays.prefixed("best", best) | {"losses": np.array(losses)}
 
     for number in progress.of_steps(range(len(losses), epochs), "epochs, at most"):
-        if since_best() >= patience:
+        if is_flat() or is_stopped():
             break
         loss = epoch(number)
         if loss is not None and loss < min(losses, default=np.inf):

@@ -1,11 +1,5 @@
-"""Adam with early stopping, on one device or many, resumable after any epoch."""
+"""Epochs of Adam with early stopping, resumable after any one, and Keras's callbacks on them."""
 
-from __future__ import annotations
-
-import contextlib
-import dataclasses
-import math
-import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,207 +9,89 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics, stopping
-from r3_keras.network import devices, keras, layers
-from r3_keras.numerics import parallel
+from r3_keras.network import keras, layers, steps
+from r3_keras.numerics import progress
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.storage import checkpoints
 
-
-@dataclasses.dataclass(frozen=True)
-class Share:
-    """One replica's part of one epoch. All replicas draw the same rows and each takes its own."""
-
-    seed: int
-    epoch: int
-    replica: int = 0
-    replicas: int = 1
-
-    def rng(self) -> np.random.Generator:
-        """The epoch's random numbers, which a resumed fit draws alike."""
-        return np.random.default_rng([self.seed, self.epoch])
-
-    def of(self, rows: Array, size: int | None = None) -> tuple[Array, Array]:
-        """This replica's rows of a batch, filled to a fixed size, and their error weights."""
-        own = rows[self.replica :: self.replicas]
-        filled = np.full(math.ceil((size or len(rows)) / self.replicas), rows[0])
-        filled[: len(own)] = own
-        weight = np.zeros(len(filled), np.float32)
-        weight[: len(own)] = self.replicas / len(rows)
-        return filled, weight
-
-    def batches(
-        self, count: int, size: int, rng: np.random.Generator
-    ) -> Iterator[tuple[Array, Array]]:
-        """`of` each batch of one shuffled pass over `count` rows."""
-        steps = math.ceil(count / size)
-        for rows in np.array_split(rng.permutation(count), steps):
-            yield self.of(rows, math.ceil(count / steps))
-
-
-@contextlib.contextmanager
-def building(seed: int, *, distribute: bool = False) -> Iterator[None]:
-    """The scope in which a model's weights are made, seeded without touching the caller's seeds."""
-    state = random.getstate()
-    random.seed(seed)  # Keras draws each layer's seed from here.
-    try:
-        with devices.strategy().scope() if distribute else contextlib.nullcontext():
-            yield
-    finally:
-        random.setstate(state)
-
-
-class Trainer:
-    """Takes Adam steps on an objective; see `layers.objective`."""
-
-    def __init__(
-        self,
-        objective: keras.Model,
-        learning_rate: Any,
-        *,
-        distribute: bool = False,
-        xla: bool = True,
-        weight_decay: float | None = None,
-        undecayed: Sequence[Any] = (),
-    ) -> None:
-        self.objective, self.weights, self._xla = objective, objective.trainable_weights, xla
-        self._strategy = devices.strategy() if distribute else None
-        with building(0, distribute=distribute):
-            self.optimizer = keras.optimizers.Adam(learning_rate, weight_decay=weight_decay)
-            self.optimizer.exclude_from_weight_decay(undecayed)
-            self.optimizer.build(objective.trainable_weights)
-        self._replicas, self._local = 1, [0]
-        self._step = self._tensorflow_step() if devices.on_tensorflow() else self._keras_step()
-
-    def snapshot(self) -> Arrays:
-        """The weights and Adam's state."""
-        variables = [*self.weights, *self.optimizer.variables]
-        return {str(at): layers.value(variable) for at, variable in enumerate(variables)}
-
-    def restore(self, snapshot: Arrays) -> None:
-        """Undoes whatever happened since `snapshot`."""
-        for at, variable in enumerate([*self.weights, *self.optimizer.variables]):
-            variable.assign(snapshot[str(at)])
-
-    def _keras_step(self) -> Callable[[list[Arrays]], Any]:
-        def column(at: int) -> keras.metrics.Metric:
-            return keras.metrics.MeanMetricWrapper(lambda _, out: out[:, at], name=f"error{at:02}")
-
-        columns = [column(at) for at in range(1, self.objective.output.shape[1])]
-        self.objective.compile(self.optimizer, lambda _, out: out[:, 0], metrics=columns)
-
-        def step(batches: list[Arrays]) -> Array:
-            self.objective.reset_metrics()
-            return np.array(self.objective.train_on_batch(batches[0], np.zeros(1))[1:])
-
-        return step
-
-    def _tensorflow_step(self) -> Callable[[list[Arrays]], Any]:
-        import tensorflow as tf
-
-        strategy, weights = self._strategy, self.objective.trainable_weights
-
-        def step(batch: Arrays) -> Any:
-            with tf.GradientTape() as tape:
-                out = self.objective(batch, training=True)[0]
-                loss = (out[0] + sum(self.objective.losses)) / self._replicas
-            # Keras's Adam does not merge repeated IDs in a sparse gradient, so make each dense.
-            found = tape.gradient(loss, [weight.value for weight in weights])
-            pairs = zip(found, weights, strict=True)
-            self.optimizer.apply_gradients([(tf.convert_to_tensor(g), w) for g, w in pairs])
-            return out[1:]
-
-        if strategy is None:
-            compiled = tf.function(step, jit_compile=self._xla, autograph=False)
-            return lambda batches: compiled(batches[0])
-
-        self._replicas = strategy.num_replicas_in_sync
-        numbers = strategy.experimental_distribute_values_from_function(
-            lambda context: context.replica_id_in_sync_group
-        )
-        self._local = [int(number) for number in strategy.experimental_local_results(numbers)]
-
-        @tf.function(autograph=False, reduce_retracing=True)
-        def mirrored(batches: list[Arrays]) -> Any:
-            own = strategy.experimental_distribute_values_from_function(
-                lambda context: batches[self._local.index(context.replica_id_in_sync_group)]
-            )
-            return strategy.reduce("MEAN", strategy.run(step, (own,)), axis=None)
-
-        return lambda batches: self._together(lambda: mirrored(batches))
-
-    def _together(self, work: Callable[[], Any]) -> Any:
-        import tensorflow as tf
-
-        try:
-            return work()
-        except (
-            tf.errors.UnavailableError,
-            tf.errors.AbortedError,
-            tf.errors.CancelledError,
-            tf.errors.FailedPreconditionError,
-        ) as error:
-            raise errors.R3Error("A worker was lost; restart all of them to resume.") from error
-
-    def require_same_epoch(self, epoch: int) -> None:
-        """Refuses to go on if the workers would resume from different epochs."""
-        if self._strategy is not None:
-            strategy = self._strategy
-            own = strategy.experimental_distribute_values_from_function(
-                lambda _: keras.ops.convert_to_tensor([epoch, epoch**2], "float32")
-            )
-            mean, square = self._together(lambda: strategy.reduce("MEAN", own, axis=None).numpy())
-            if square - mean**2 > 1e-3:
-                raise errors.R3Error(
-                    "The workers see different checkpoints; point R3_CACHE at one shared folder."
-                )
-
-    def epoch(self, batches: Callable[[Share], Iterator[Arrays]], seed: int, number: int) -> Array:
-        """Trains on one epoch's batches, and returns each task's mean raw error."""
-        streams = zip(
-            *(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True
-        )
-        results = [self._step(list(batch)) for batch in parallel.prefetch(streams)]
-        return np.mean([np.asarray(result) for result in results], axis=0)
+# From an epoch's mean raw errors to its validation loss, if any, a log line, and named figures.
+Review = Callable[[Array], tuple[float | None, str, dict[str, float]]]
 
 
 def fit(
-    trainer: Trainer,
-    batches: Callable[[Share], Iterator[Arrays]],
-    review: Callable[[Array], tuple[float | None, str]],
+    trainer: steps.Trainer,
+    batches: Callable[[steps.Share], Iterator[Arrays]],
+    review: Review,
     *,
     epochs: int,
     patience: int,
     seed: int,
     checkpoint: checkpoints.Checkpoint,
+    length: int,
+    least_gain: float = 0.0,
+    anneal: bool = False,
+    callbacks: Sequence[Any] = (),
 ) -> stopping.Outcome:
     """Trains, then restores the best epoch (the last, with no validation).
 
     Args:
         trainer: Takes the steps.
         batches: One epoch's.
-        review: From an epoch's mean raw errors to its validation loss, if any, and a log line.
+        review: Judges an epoch.
         epochs: The most epochs.
         patience: Epochs with no lower loss before stopping.
         seed: Draws the batches.
-        checkpoint: Where the state is kept between epochs.
+        checkpoint: Where the state is kept between epochs, unless there are callbacks, whose own
+            state it cannot hold.
+        length: The batches of an epoch.
+        least_gain: See `stopping.until_no_gain`.
+        anneal: Lets the learning rate fall to near 0 by the last step.
+        callbacks: Keras's. Their model is the objective.
     """
+    objective, optimizer = trainer.objective, trainer.optimizer
+    rate, objective.stop_training = float(layers.value(optimizer.learning_rate)), False
+    hooks = keras.callbacks.CallbackList(
+        list(callbacks), model=objective, epochs=epochs, steps=length, verbose=1
+    )
 
     def epoch(number: int) -> float | None:
         trainer.require_same_epoch(number)
-        raw = trainer.epoch(batches, seed, number)
+        hooks.on_epoch_begin(number)
+        results = []
+        each = progress.of_steps(trainer.each_step(batches, seed, number), "steps", length)
+        for at, step in enumerate(each):
+            if anneal:
+                done = (number * length + at) / (epochs * length)
+                optimizer.learning_rate.assign(rate * max(1 - done, 0.02))
+            hooks.on_train_batch_begin(at)
+            results.append(step())
+            if callbacks:  # Otherwise nothing waits for the device.
+                hooks.on_train_batch_end(at, {"loss": float(results[-1][0])})
+        total, *raw = np.mean([np.asarray(result) for result in results], axis=0).tolist()
         # Standardised ratings need no large weight or error, but for the first epoch's.
         largest = max(np.abs(layers.value(w)).max(initial=0) for w in trainer.weights)
         if not (np.isfinite(raw).all() and raw[0] < (30 if number else 1000) and largest < 100):
             raise errors.TrainingError(
                 f"Training diverged in epoch {number + 1}; lower the learning rate."
             )
-        loss, line = review(raw)
+        loss, line, figures = review(np.array(raw))
         logging.info("epoch %d: %s", number + 1, line)
+        hooks.on_epoch_end(number, {"loss": total, **figures})
         return loss
 
-    return stopping.until_no_gain(
-        trainer, epoch, epochs=epochs, patience=patience, checkpoint=checkpoint
-    )
+    hooks.on_train_begin()
+    try:
+        return stopping.until_no_gain(
+            trainer,
+            epoch,
+            epochs=epochs,
+            patience=patience,
+            checkpoint=checkpoints.Checkpoint(None) if callbacks else checkpoint,
+            least_gain=least_gain,
+            is_stopped=lambda: objective.stop_training,
+        )
+    finally:
+        hooks.on_train_end()
 
 
 def rating_review(
@@ -223,14 +99,17 @@ def rating_review(
     validation: datasets.Ratings | None,
     scale: tuple[float, float],
     describe: Callable[[Array], str] = lambda raw: f"rating error {raw[0]:.4f}",
-) -> Callable[[Array], tuple[float | None, str]]:
+    tasks: Sequence[str] = ("rating",),
+) -> Review:
     """A `review` for `fit` that goes by the RMSE of the network as it stands."""
 
-    def review(raw: Array) -> tuple[float | None, str]:
+    def review(raw: Array) -> tuple[float | None, str, dict[str, float]]:
         line = f"{describe(raw)}, as shares of the ratings' variance"
+        names = (f"{task.replace(' ', '_')}_error" for task in tasks)
+        figures = dict(zip(names, raw.tolist(), strict=True))
         if not validation:
-            return None, line
+            return None, line, figures
         rmse = metrics.rmse(metrics.residuals(predictor(), validation, scale))
-        return rmse, f"{line}; validation RMSE {rmse:.4f}"
+        return rmse, f"{line}; validation RMSE {rmse:.4f}", figures | {"val_rmse": rmse}
 
     return review

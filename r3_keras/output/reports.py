@@ -34,12 +34,13 @@ def _latex(text: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """A titled table of strings, with notes below it."""
+    """A titled table of strings, with notes below it, and then what it was measured on."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
+    device: str = ""
 
     def _laid_out(self, style: str, escape: Callable[[str], str]) -> str:
         header, *rows = ([escape(cell) for cell in row] for row in (self.header, *self.rows))
@@ -48,19 +49,24 @@ class Table:
     def text(self) -> str:
         """For a terminal."""
         table = self._laid_out("simple", printable)
-        lines = [printable(self.title), "", table, "", *map(printable, self.notes)]
+        lines = [printable(self.title), "", table, "", *map(printable, [*self.notes, self.device])]
         return "\n".join(lines).rstrip() + "\n"
 
     def markdown(self) -> str:
         """As GitHub-flavoured Markdown."""
         parts = [f"**{_markdown(self.title)}**", self._laid_out("github", _markdown)]
-        return "\n\n".join([*parts, *map(_markdown, self.notes)]) + "\n"
+        return "\n\n".join([*parts, *map(_markdown, [*self.notes, self.device])]).rstrip() + "\n"
 
-    def latex(self) -> str:
-        """As a LaTeX table that needs no package."""
-        caption = _latex(" ".join([self.title + ".", *self.notes]))
-        lines = [r"\begin{table}", rf"\caption{{{caption}}}", self._laid_out("latex_raw", _latex)]
-        return "\n".join([*lines, r"\end{table}", ""])
+    def latex(self, label: str) -> str:
+        """As a LaTeX table that needs no package. LaTeX numbers it, and the device is a comment."""
+        title = re.sub(r"^Table \d+: (.)", lambda found: found[1].upper(), self.title)
+        caption, label = (
+            _latex(" ".join([title + ".", *self.notes])),
+            re.sub(r"[^A-Za-z0-9]+", "-", label),
+        )
+        lines = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\label{{tab:{label}}}"]
+        lines += [self._laid_out("latex_raw", _latex), r"\end{table}", ""]
+        return "\n".join([f"% {printable(self.device)}"] * bool(self.device) + lines)
 
     def csv(self) -> str:
         """The cells alone."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from absl import logging
@@ -75,15 +75,17 @@ class Paper:
 
     def trials(self, job: datasets.Job) -> Iterator[selection.Trial[model.Model]]:
         """One fit, which finds the number of epochs for the refit."""
-        figures = facts.Validation()
+        first, figures = None, facts.Validation()
         if job.held.any():
             logging.info("Validating with l2 = %g.", self.l2)
             data = splits.hold_out(job.rows, job.held)
-            figures = self.train(data.train, data.validation, job.scale, job.seed)[
-                0
-            ].facts.validation
+            first = self.train(data.train, data.validation, job.scale, job.seed)[0]
+            figures = first.facts.validation
+            first = first if job.is_kept_out else None
 
         def refit() -> model.Model:
+            if first is not None:
+                return first
             logging.info("Refitting on all rows with l2 = %g.", self.l2)
             settings = dataclasses.replace(self, epochs=figures.best_epoch or self.epochs)
             fitted = settings.train(job.rows, None, job.scale, job.seed)[0]
@@ -97,21 +99,27 @@ class Paper:
         validation: datasets.Ratings | None,
         scale: tuple[float, float],
         seed: int,
+        callbacks: Sequence[Any] = (),
     ) -> tuple[model.Model, network_module.Network]:
         """The served model, and the network folded into it. With no validation, all epochs run."""
-        from r3_keras.network import devices, loop
+        from r3_keras.network import devices, loop, steps
 
-        with loop.building(seed, distribute=self.distribute):
+        with steps.building(seed, distribute=self.distribute):
             network = self.network(rows)
         held = validation.fingerprint if validation else None
+        size = self.batch_size_for(len(rows))
         key = cache_keys.for_fit(self, rows.fingerprint, held, seed, scale)
         outcome = loop.fit(
-            loop.Trainer(network.objective, self.learning_rate, distribute=self.distribute),
-            functools.partial(network.batches, self.batch_size_for(len(rows))),
-            loop.rating_review(lambda: network.fold(scale), validation, scale, network.describe),
+            steps.Trainer(network.objective, self.learning_rate, distribute=self.distribute),
+            functools.partial(network.batches, size),
+            loop.rating_review(
+                lambda: network.fold(scale), validation, scale, network.describe, network.tasks
+            ),
             epochs=self.epochs,
             patience=self.patience,
             seed=seed,
+            length=-(-len(rows) // size),
+            callbacks=callbacks,
             checkpoint=checkpoints.Checkpoint(key, writes=devices.is_chief(self.distribute)),
         )
         about = facts.Facts(

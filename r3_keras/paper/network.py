@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from r3_keras.data import datasets
-from r3_keras.network import heads, keras, layers, loop, ops
+from r3_keras.network import heads, keras, layers, ops, steps
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.paper import rating_head
@@ -57,6 +57,21 @@ class Network:
         self.heads: list[heads.Head] = [head for head in built if head is not None]
         self.objective = self._objective(l2)
 
+    @property
+    def item_embedding(self) -> keras.layers.Embedding:
+        """The layer that every head shares."""
+        return self.rating_head.get_layer("item_embedding")
+
+    @property
+    def item_ids(self) -> list[str]:
+        """The item of each of its rows."""
+        return self.train.items.strings()
+
+    @property
+    def tasks(self) -> list[str]:
+        """The name of each error."""
+        return ["rating", *(head.name for head in self.heads)]
+
     def _vector(self, side: str, rows: Tensor) -> Tensor:
         size = self.train.side(side)[1]
         return keras.layers.Embedding(size, self.rank, name=f"{side}_embedding")(rows)
@@ -86,7 +101,7 @@ class Network:
                 weight.regularizer = layers.Penalty(l2 / len(self.train))
         return objective
 
-    def batches(self, size: int, share: loop.Share) -> Iterator[Arrays]:
+    def batches(self, size: int, share: steps.Share) -> Iterator[Arrays]:
         """One pass over the ratings. Each head draws as many rows of its own a step."""
         train, targets, rng = self.train, self.train.standardised(), share.rng()
         draws = [_cycle(head.rows, min(size, len(head.rows)), rng) for head in self.heads]
@@ -102,10 +117,9 @@ class Network:
     def describe(self, errors: Array) -> str:
         """Each task's raw error, and its weight 1/σ²."""
         weights = np.exp(-2 * layers.value(self.objective.get_layer("tasks").log_sigma))
-        names = ["rating", *(head.name for head in self.heads)]
         return ", ".join(
             f"{name} error {error:.4f} (weight {weight:.2f})"
-            for name, error, weight in zip(names, errors, weights, strict=True)
+            for name, error, weight in zip(self.tasks, errors, weights, strict=True)
         )
 
     def tables(self) -> list[Array]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from r3_keras.data import datasets
-from r3_keras.network import loop
+from r3_keras.network import steps
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.ranking import network
 from r3_keras.serving import history, popularity, recent
@@ -63,11 +63,15 @@ class Batches:
         most = max(_ROWS_A_USER, 10 * np.median(rows.counts("user")[rows.counts("user") > 0]))
         self._targets = np.flatnonzero(starts + counts - np.arange(len(rows)) <= most)
 
-    def epoch(self, uses: Uses, extra: Array, share: loop.Share) -> Iterator[Arrays]:
+    def length(self, extra: Array) -> int:
+        """The batches of an `epoch`."""
+        return -(-(min(len(self._targets), _ROWS_AN_EPOCH) + len(extra)) // self._size)
+
+    def epoch(self, uses: Uses, extra: Array, share: steps.Share) -> Iterator[Arrays]:
         """One pass over the rows, and one more over those at `extra`."""
         rng = share.rng()
         rows = np.append(rng.permutation(self._targets)[:_ROWS_AN_EPOCH], extra)
-        rows = np.resize(rng.permutation(rows), -(-len(rows) // self._size) * self._size)
+        rows = np.resize(rng.permutation(rows), self.length(extra) * self._size)
         rows = rows[np.argsort(self._moments[rows], kind="stable")]
         groups = rng.permutation(rows.reshape(-1, self._size // _GROUPS))
         places, weights = zip(

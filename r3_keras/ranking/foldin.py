@@ -81,7 +81,12 @@ def update(
     lookalikes = neighbours.none(size)
     if known.term_vectors is not None:
         lookalikes = neighbours.lookalikes(
-            tables.lookalikes, contents[1].terms, after.items, is_changed, is_young
+            tables.lookalikes,
+            contents[1].terms,
+            known.term_worth,
+            after.items,
+            is_changed,
+            is_young,
         )
     newest = np.nan if np.isnan(window.newest) else float(after.sort_times.max())
     changed = dataclasses.replace(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from absl import logging
@@ -13,7 +14,7 @@ from r3_keras import errors
 from r3_keras.data import content as content_module
 from r3_keras.data import datasets, fields
 from r3_keras.evaluation import selection
-from r3_keras.network import devices, layers, loop
+from r3_keras.network import devices, layers, loop, steps
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.ranking import batches, blend, neighbours, network, newcomers, state, validation
@@ -24,6 +25,8 @@ from r3_keras.text import corpus
 _SLOTS, _SLOTS_OF_A_SET = 20, 50
 _PROFILE_WIDTH, _PROFILE_LENGTH = 128, 2.0
 _WEIGHT_DECAY = 0.5
+# A smaller gain in validation NDCG is noise.
+_LEAST_GAIN = 0.02
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,37 +91,38 @@ class _Trial:
 class Fit:
     """One network, which every trial restarts, so that it is compiled once."""
 
-    def __init__(self, settings: Lists, job: datasets.Job) -> None:
+    def __init__(self, settings: Lists, job: datasets.Job, callbacks: Sequence[Any] = ()) -> None:
+        self._callbacks = callbacks
         self._settings, self._job, rows = settings, job, job.rows
         self._content = job.content or content_module.Content.none(len(rows.items))
         self._window = _window(rows, is_ordered=rows.sequence is not None)
         self._half_lives = popularity.half_lives(len(rows))
-        self._late = validation.late_rows(rows) & ~np.isnan(self._window.newest)
+        self._late = np.zeros(len(rows), bool)
+        if not np.isnan(self._window.newest):
+            self._late[job.final] = validation.late_rows(job.final_rows)
         self._held = validation.held_rows(job, self._late)
         logging.info(
             "Training the lists on %d rows, with %d held out.",
             (~self._held).sum(),
             self._held.sum(),
         )
-        changed, is_young = np.ones(len(rows.items), bool), rows.counts("item") == 0
         self._none = neighbours.none(len(rows.items))
-        self._lookalikes = neighbours.lookalikes(
-            self._none, self._content.terms, rows.items, changed, is_young
-        )
         profiles = self._show(~self._held)
         self.validation = validation.Validation(
             rows, self._held, self._batches.history, self._batches.past
         )
         self.offered = batches.Uses(text=bool(profiles.shape[1]), fields=bool(self._content))
-        with loop.building(job.seed, distribute=settings.distribute):
+        with steps.building(job.seed, distribute=settings.distribute):
             self.network = network.Network(
+                rows.items,
                 settings.width,
                 self._window,
                 profiles,
                 self._content,
+                self._worth,
                 batches.negatives_for(len(rows.items)),
             )
-        self._trainer = loop.Trainer(
+        self._trainer = steps.Trainer(
             self.network.objective,
             settings.learning_rate,
             distribute=settings.distribute,
@@ -137,6 +141,11 @@ class Fit:
             rows, self._window, self._half_lives, size, self._settings.width
         )
         self._followers = neighbours.followers(rows, self._window.is_sequence)
+        terms, is_young = self._content.terms, every.counts("item") == 0
+        self._worth = neighbours.worth(terms, rows)
+        self._lookalikes = neighbours.lookalikes(
+            self._none, terms, self._worth, every.items, np.ones(len(is_young), bool), is_young
+        )
         self._text = corpus.summary(every, visible, ["item"], _PROFILE_WIDTH)
         if self._text is None:
             return np.zeros((len(every.items), 0), np.float32)
@@ -145,7 +154,9 @@ class Fit:
     def _tables(self, uses: batches.Uses, weights: Array) -> tuple[lists.ListModel, Array]:
         """The network as it stands, and the lengths that the vectors had."""
         known = self._batches
-        raw = layers.value(self.network.items(known.has_rows.astype(np.float32), uses.as_input()))
+        raw = layers.value(
+            self.network.item_embedding(known.has_rows.astype(np.float32), uses.as_input())
+        )
         counts = known.past.counts(np.arange(len(raw))[None], np.full(1, np.inf))[0]
         newest = np.nan if np.isnan(self._window.newest) else known.rows.sort_times.max()
         tables = lists.ListModel(
@@ -169,16 +180,17 @@ class Fit:
         """Runs Adam, and returns the best epoch."""
         settings, job = self._settings, self._job
 
-        def review(raw: Array) -> tuple[float | None, str]:
+        def review(raw: Array) -> tuple[float | None, str, dict[str, float]]:
             line = f"next-item loss {raw[0]:.3f} nats"
             if is_refit or not len(self.validation):
-                return None, line
+                return None, line, {}
             tables = self._tables(uses, blend.NETWORK)[0]
             ndcg = self.validation.sample(tables, is_brief=True).gains(blend.NETWORK).mean()
-            return -float(ndcg), f"{line}; the network's validation NDCG@10 {ndcg:.4f}"
+            line += f"; the network's validation NDCG@10 {ndcg:.4f}"
+            return -float(ndcg), line, {"val_ndcg": float(ndcg)}
 
         key = cache_keys.for_fit(settings, job.fingerprint, uses, is_refit)
-        extra = np.flatnonzero(self._late) if is_refit else np.empty(0, np.int64)
+        extra = np.flatnonzero(self._late[job.final]) if is_refit else np.empty(0, np.int64)
         return loop.fit(
             self._trainer,
             functools.partial(self._batches.epoch, uses, extra),
@@ -186,6 +198,10 @@ class Fit:
             epochs=epochs,
             patience=settings.patience or 1 + (len(job.rows) < 20_000) + (len(job.rows) < 500_000),
             seed=2 * job.seed + is_refit,
+            length=self._batches.length(extra),
+            least_gain=_LEAST_GAIN,
+            anneal=is_refit,
+            callbacks=() if is_refit else self._callbacks,
             checkpoint=checkpoints.Checkpoint(key, writes=devices.is_chief(settings.distribute)),
         ).best_epoch
 
@@ -203,26 +219,26 @@ class Fit:
         return _Trial(uses, self._trainer.snapshot(), epochs, sample, likeliest, loss)
 
     def refit(self, best: _Trial) -> model.Model:
-        """Goes on from a trial with every row, the newest twice, and folds the network."""
+        """Goes on from a trial with every row, the newest twice, at a falling rate."""
         job, uses = self._job, best.uses
         weights, ndcg = blend.choose(best.sample, best.likeliest)
-        logging.info("Training the lists on all %d rows.", len(job.rows))
+        logging.info("Training the lists on all %d rows.", len(job.final_rows))
         self._trainer.restore(best.snapshot)
-        profiles = self._show(np.ones(len(job.rows), bool))
+        profiles = self._show(job.final)
         if self.offered.text:
-            self.network.items.profiles.assign(profiles)
+            self.network.item_embedding.profiles.assign(profiles)
         self._train(uses, 1 if best.epochs <= 3 else 2, is_refit=True)
         tables, lengths = self._tables(uses, weights)
-        items = self.network.items
-        term_vectors, vector_map = (
-            layers.value(weight) if uses.fields and weight is not None else None
-            for weight in (items.term_vectors, items.vector_map)
+        items = self.network.item_embedding
+        has_terms, has_vectors = (
+            uses.fields and weight is not None for weight in (items.term_vectors, items.vector_map)
         )
         known = state.State(
             is_ordered=job.rows.sequence is not None,
             lengths=lengths,
-            term_vectors=term_vectors,
-            vector_map=vector_map,
+            term_vectors=layers.value(items.term_table()) if has_terms else None,
+            vector_map=layers.value(items.vector_map) if has_vectors else None,
+            term_worth=self._worth if has_terms else None,
         )
         if uses.fields and weights is not blend.POPULARITY:
             of_fields = known.of_fields(self._content, self._settings.width)
@@ -239,14 +255,14 @@ class Fit:
             validation_ndcg=ndcg if len(self.validation) else None,
         )
         return model.Model.of(
-            *(job.rows, None, facts.Facts(seed=job.seed, device=about.device, lists=about)),
+            *(job.final_rows, None, facts.Facts(seed=job.seed, device=about.device, lists=about)),
             lists=fields.flatten(tables) | fields.flatten(known, "state."),
             text=fields.flatten(self._text_model(profiles), "lists.") if uses.text else {},
         )
 
     def _text_model(self, profiles: Array) -> state.TextModel:
-        assert self._text is not None
-        encoder, weights = self._text.encoder, layers.value(self.network.items.text_map)
+        assert self._text is not None and self._text.encoder is not None
+        encoder, weights = self._text.encoder, layers.value(self.network.item_embedding.text_map)
         return state.TextModel(
             vocabulary=encoder.vocabulary,
             idf=encoder.idf,

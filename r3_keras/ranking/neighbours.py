@@ -4,7 +4,7 @@ import numpy as np
 import sparse_dot_topn
 from scipy import sparse
 
-from r3_keras.data import datasets, ids
+from r3_keras.data import content, datasets, ids
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.serving import lists, popularity
@@ -13,7 +13,10 @@ MOST = 40
 _REACH, _BACKWARDS, _DAMPING = 8, 0.4, 3.0
 # A term that more items share says little of any two, and would make the cost quadratic.
 _MOST_SHARING = 1000
-_YOUNG_SAY = 2.0
+_YOUNG_SAY = 3.0
+_MOST_PAIRS = 500_000
+# A term with few pairs is taken to carry over to the next item this often.
+_USUAL_CARRY, _CARRY_DAMPING = 0.02, 20.0
 
 
 def none(items: int) -> lists.Neighbours:
@@ -94,19 +97,38 @@ def without(
     return _table(_scaled(left.maximum(0), rows.take(~is_gone).counts("item"), -0.5), rows.items)
 
 
+def worth(terms: sparse.csr_array, rows: datasets.Reviews) -> Array:
+    """[terms] the log of how much likelier a user's next item is to have a term if this one does.
+
+    A brand or a series is worth much, and a word that is merely rare is not.
+    """
+    first = np.flatnonzero(rows.user_rows[1:] == rows.user_rows[:-1])
+    first = first[:: len(first) // _MOST_PAIRS + 1]
+    weights, has = popularity.user_weights(rows)[rows.user_rows[first]], terms.sign()
+    earlier, later = has[rows.item_rows[first]], has[rows.item_rows[first + 1]]
+    both, either = weights @ earlier.multiply(later), (weights @ earlier + weights @ later) / 2
+    carry = (both + _CARRY_DAMPING * _USUAL_CARRY) / (either + _CARRY_DAMPING)
+    share = np.maximum(either / max(weights.sum(), 1), 1 / len(rows.items))
+    return np.log(np.maximum(carry / share, 1.1)).astype(np.float32)
+
+
 def lookalikes(
     table: lists.Neighbours,
     terms: sparse.csr_array,
+    weights: Array | None,
     items: ids.IdIndex,
     changed: Array,
     is_young: Array,
 ) -> lists.Neighbours:
     """The items whose terms are most like each item's, given a `table` from before `changed`.
 
-    Young items have places of their own and a larger say, since they have no followers.
+    Terms count by their `weights`, from `worth`, or else as they are given. Young items have
+    places of their own and a larger say, since they have no followers.
     """
     if not terms.shape[1]:
         return none(len(items))
+    if weights is not None:
+        terms = content.unit_rows(terms.sign() @ sparse.diags_array(weights))
     sharing = np.bincount(terms.indices, minlength=terms.shape[1])
     rare = terms[:, np.flatnonzero(sharing <= min(max(len(items) / 10, 50), _MOST_SHARING))]
     only, others, young, old = (

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from r3_keras.data import content as content_module
+from r3_keras.data import ids
 from r3_keras.network import keras, layers, ops
 from r3_keras.numerics.arrays import Array
 from r3_keras.serving import lists, query, recent
@@ -28,10 +29,18 @@ class ItemEmbedding(keras.layers.Layer):
     """Every item's vector, before it is given length 1."""
 
     def __init__(
-        self, width: int, profiles: Array, content: content_module.Content, **kwargs: Any
+        self,
+        width: int,
+        profiles: Array,
+        content: content_module.Content,
+        worth: Array,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._terms, self._own = content.terms.tocoo(), content.vectors
+        # A term of one item would be a second free embedding, which no new item could have.
+        sharing = np.maximum(np.bincount(self._terms.col, minlength=len(worth)), 1)
+        self._say = (worth / 2 * (sharing - 1) / (sharing + 2)).astype(np.float32)[:, None]
         self.free = self.add_weight((len(profiles), width), _normal(0.02), name="free")
         self.profiles = self.add_weight(profiles.shape, "zeros", trainable=False, name="profiles")
         self.profiles.assign(profiles)
@@ -44,13 +53,17 @@ class ItemEmbedding(keras.layers.Layer):
             )
         )
 
+    def term_table(self) -> Tensor:
+        """[terms, width] what each term adds."""
+        return ops.multiply(self.term_vectors, self._say)
+
     def call(self, is_free: Tensor, uses: Tensor) -> Tensor:
         """`is_free` [items] drops free embeddings, and `uses` [2] the text and the fields."""
         total, terms = self.free * is_free[:, None], self._terms
         if self.text_map is not None:
             total += ops.matmul(self.profiles, uses[0] * self.text_map)
         if self.term_vectors is not None:
-            each = layers.lookup(uses[1] * self.term_vectors, terms.col) * terms.data[:, None]
+            each = layers.lookup(uses[1] * self.term_table(), terms.col) * terms.data[:, None]
             total += ops.segment_sum(each, terms.row, terms.shape[0])
         if self.vector_map is not None:
             total += ops.matmul(self._own, uses[1] * self.vector_map)
@@ -117,20 +130,22 @@ class Network:
     """The Keras models of one fit.
 
     Attributes:
-        items: The shared item embedding.
+        item_embedding: The layer that the history and the candidates share.
         query: The weights above it.
         objective: From one of `batches.Batches`' batches to its loss.
     """
 
     def __init__(
         self,
+        items: ids.IdIndex,
         width: int,
         window: recent.Window,
         profiles: Array,
         content: content_module.Content,
+        worth: Array,
         negatives: int,
     ) -> None:
-        slots = (window.slots,)
+        self._items, slots = items, (window.slots,)
         whole = {"history": slots, "gaps": slots, "target": (), "negatives": ()}
         real = {"pulls": slots, "kept": (POOLS + 1, width), "is_free": (), "uses": (), "share": ()}
         real |= {"target_popularity": (lists.HALF_LIVES,), "negative_weights": (negatives,)}
@@ -139,13 +154,20 @@ class Network:
             name: keras.Input(shape, dtype="int32" if name in whole else "float32", name=name)
             for name, shape in (whole | real).items()
         }
-        self.items = ItemEmbedding(width, profiles, content, name="item_embedding")
+        self.item_embedding = ItemEmbedding(width, profiles, content, worth, name="item_embedding")
         self.query = Query(width, window, name="query")
-        table = keras.layers.UnitNormalization()(self.items(inputs["is_free"], inputs["uses"]))
+        table = keras.layers.UnitNormalization()(
+            self.item_embedding(inputs["is_free"], inputs["uses"])
+        )
         recent_vectors = layers.lookup(table, inputs["history"])
         queries, gates = self.query(recent_vectors, inputs["pulls"], inputs["gaps"], inputs["kept"])
         loss = SampledSoftmax(name="sampled_softmax")(table, queries, gates, inputs)
         self.objective = layers.objective(inputs, loss, loss)
+
+    @property
+    def item_ids(self) -> list[str]:
+        """The item of each row of the embedding."""
+        return self._items.strings()
 
     @property
     def undecayed(self) -> list[Any]:

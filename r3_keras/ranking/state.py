@@ -17,6 +17,7 @@ class State:
         lengths: [items] each vector's, before it was given length 1.
         term_vectors: [terms, width], where fields shaped the vectors.
         vector_map: [the user's own width, width], likewise.
+        term_worth: [terms] from `neighbours.worth`, likewise.
         pull: [items, width] sums of what each young item's reviews say, where text shaped them.
     """
 
@@ -24,6 +25,7 @@ class State:
     lengths: Array
     term_vectors: Array | None = None
     vector_map: Array | None = None
+    term_worth: Array | None = None
     pull: Array | None = None
 
     def of_fields(self, content: content_module.Content, width: int) -> Array:

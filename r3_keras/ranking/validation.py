@@ -30,6 +30,8 @@ def late_rows(rows: datasets.Reviews) -> Array:
 
 def held_rows(job: datasets.Job, late: Array) -> Array:
     """Marks the `late` rows, and the job's held-out rows of a sample of the users."""
+    if job.is_kept_out:
+        return job.held
     chosen = np.zeros(len(job.rows.users), bool)
     users = np.unique(job.rows.user_rows[job.held])
     chosen[users[np.argsort(job.rows.users.hashes()[users])[:_PAST_USERS]]] = True

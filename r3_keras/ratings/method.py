@@ -13,7 +13,7 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.data import datasets, fields, splits
 from r3_keras.evaluation import metrics, selection
-from r3_keras.numerics import link, machine
+from r3_keras.numerics import arrays, link, machine
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.ratings import damped, habits, head, sampler, spread, state
 from r3_keras.serving import factors, facts, model
@@ -101,7 +101,8 @@ class _Fit:
         self, settings: Plus, job: datasets.Job, sources: Sequence[priors.Prior], given: _Rows
     ) -> None:
         self._settings, self._job, self.sources = settings, job, sources
-        self._text = next((s for s in sources if isinstance(s, priors.TextPrior)), None)
+        self._texts = [s for s in sources if isinstance(s, priors.TextPrior)]
+        self._text = next((s for s in self._texts if s.encoder is None), None)
         self._chain = sampler.Chain(settings.solves, job.rows, settings.rank, job.seed)
         solved, columns, _ = self._solve(given, "first")
         held = job.rows.take(job.held)
@@ -122,7 +123,8 @@ class _Fit:
         job, rows = self._job, given.rows
         features = priors.Features.of([given.features[id(s)] for s in self.sources], rows)
         self._groups = features.groups
-        chosen = [type(source).__name__ for source in self.sources]
+        # Two encoders can share a name, so the key takes what they gave.
+        chosen = [arrays.digest(values[:100]) for values in features.values.values()]
         key = cache_keys.for_fit(self._settings, job.fingerprint, chosen, stage)
         solved = self._chain.run(
             rows, given.targets, given.systems, features, checkpoints.Checkpoint(key)
@@ -141,8 +143,8 @@ class _Fit:
     def refit(self, figures: facts.Validation) -> model.Model:
         """Continues the chain on every row, and folds the head into tables."""
         job, fitted = self._job, self._head
-        logging.info("Solving on all %d ratings.", len(job.rows))
-        given = _Rows(job, np.ones(len(job.rows), bool), self.sources)
+        logging.info("Solving on all %d ratings.", len(job.final_rows))
+        given = _Rows(job, job.final, self.sources)
         solved, columns, centres = self._solve(given, "refit")
         tables, sides = {}, {}
         for side in SIDES:
@@ -175,31 +177,33 @@ class _Fit:
             text_damping=self._text.damping if self._text else None,
         )
         stars = factors.FactorModel.from_standardised(
-            *(job.rows, tables["user"], tables["item"], fitted.constant),
+            *(given.rows, tables["user"], tables["item"], fitted.constant),
             link=None if fitted.slopes is None else link.points(fitted.slopes),
             scale=job.scale,
             moments=given.moments,
         )
         stars = dataclasses.replace(
-            stars, spreads=self._spread.for_columns(columns, job.rows.ratings)
+            stars, spreads=self._spread.for_columns(columns, given.rows.ratings)
         )
         about = facts.Facts(
             settings=cache_keys.describe(self._settings),
             seed=job.seed,
-            uses_text=text is not None,
+            uses_text=bool(self._texts),
             custom_priors=priors.custom(self._settings.regularizers),
             device=machine.processor(),
             validation=figures,
         )
         text_part = fields.flatten(text, "prior.") if text else {}
-        return model.Model.of(job.rows, stars, about, history=fields.flatten(known), text=text_part)
+        return model.Model.of(
+            given.rows, stars, about, history=fields.flatten(known), text=text_part
+        )
 
     def _text_model(self, solved: sampler.Draw, sides: dict[str, state.Side]) -> state.TextModel:
         """The text prior as each word's pull. Each ID's pull so far goes into `sides`."""
         text = self._text
         assert text is not None
-        summary, pulls = text.summary(self._job.rows, np.ones(len(self._job.rows), bool)), {}
-        assert summary is not None
+        summary, pulls = text.summary(self._job.rows, self._job.final), {}
+        assert summary is not None and summary.encoder is not None
         for side in text.sides:
             weights = solved.side(side).map[self._groups[side][self.sources.index(text)]]
             pulls[side] = state.WordPulls(

@@ -112,6 +112,13 @@ class Contents:
         has_them = "keywords.words" in stored
         return fields.restore(keywords_module.Keywords, stored, "keywords.") if has_them else None
 
+    @property
+    def topics(self) -> list[list[str]]:
+        """Each topic's words, where the model was trained with a `TopicHead`."""
+        stored = self.parts.get("text", {})
+        lines = stored["topics"].item().decode().split("\n") if "topics" in stored else []
+        return [line.split() for line in lines]
+
     @functools.cached_property
     def past(self) -> popularity.Popularity:
         """Popularity at any moment."""

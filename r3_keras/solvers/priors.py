@@ -69,22 +69,29 @@ class TextPrior:
         width: The number of components of a review's vector. By default one for each 500
             reviews, from 24 to 256, and fewer again on millions of rows, to bound memory.
         damping: Added to the number of reviews in the mean.
+        encoder: Your own function from a list of texts to [texts, any width] vectors, in place of
+            TF-IDF. It is called on batches, and is not stored.
     """
 
     sides: tuple[str, ...] = datasets.SIDES
     width: int | None = None
     damping: float = 10.0
+    encoder: corpus.Encode | None = None
 
     def __post_init__(self) -> None:
         for side in self.sides:
             errors.one_of(datasets.SIDES, sides=side)
         errors.at_least(1, width=self.width)
         errors.positive(damping=self.damping)
+        if not (self.encoder is None or callable(self.encoder)):
+            raise errors.InputError("encoder must be a function from texts to vectors.")
 
     def summary(self, reviews: datasets.Reviews, visible: Array) -> corpus.Summary | None:
         """Sums up the visible reviews; None if they have no usable text."""
         most = self.width or max(int(np.count_nonzero(reviews.text_hashes)) // 500, 24)
-        return corpus.summary(reviews, visible, self.sides, most, exactly=bool(self.width))
+        return corpus.summary(
+            reviews, visible, self.sides, most, exactly=bool(self.width), encode=self.encoder
+        )
 
     def features(self, reviews: datasets.Reviews, visible: Array) -> dict[str, Array]:
         """The damped means."""
@@ -110,8 +117,12 @@ class FieldPrior:
 
 
 def custom(regularizers: Sequence[object]) -> list[str] | None:
-    """The names of the priors that are not ours, if any."""
-    others = (part for part in regularizers if not isinstance(part, CoRatingPrior | TextPrior))
+    """The names of the priors that are not ours, or have an encoder that is not."""
+    others = (
+        part
+        for part in regularizers
+        if not isinstance(part, CoRatingPrior | TextPrior) or getattr(part, "encoder", None)
+    )
     return [type(part).__name__ for part in others if isinstance(part, Prior)] or None
 
 

@@ -62,7 +62,7 @@ class Side:
 
         Args:
             other: [other IDs, width] vectors of the other side.
-            precision: [width] L2 strength of each column, above 0.
+            precision: [width] L2 strength of each column; above 0, unless every ID has rows.
             prior: [IDs, width] values that L2 pulls towards; zero by default.
             own_weights: [IDs] weight of all the rows of each ID of this side.
             other_weights: The same for the other side.

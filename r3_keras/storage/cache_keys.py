@@ -24,6 +24,8 @@ def describe(settings: Any) -> Any:
         names = [field.name for field in dataclasses.fields(settings) if field.compare]
         described = {name: describe(getattr(settings, name)) for name in names}
         return {"kind": type(settings).__name__, **described}
+    if isinstance(settings, dict):
+        return {str(name): describe(value) for name, value in settings.items()}
     if isinstance(settings, tuple | list):
         return [describe(value) for value in settings]
     if settings is None or isinstance(settings, bool | int | float | str):
@@ -37,7 +39,7 @@ def for_values(*values: Any) -> str:
 
 
 def for_code(*modules: str) -> str:
-    """A key for these modules' source, all of ours that they import, and the libraries used."""
+    """A key for these modules' source, all at hand that they import, and the libraries used."""
     pending, seen, found = list(modules), set(), set()
     while pending:
         if (name := pending.pop()) in seen:
@@ -45,7 +47,7 @@ def for_code(*modules: str) -> str:
         seen.add(name)
         package = name.partition(".")[0]
         found |= {f"{library} {_version(library)}" for library in _LIBRARIES.get(package, ())}
-        for path in _source_files(name) if name in modules or package in _PACKAGES else ():
+        for path in _source_files(name) if name in modules or _is_at_hand(package) else ():
             source = path.read_bytes()
             found.add(hashlib.sha256(source).hexdigest())
             for origin, names in _IMPORT.findall(source.decode(errors="replace")):
@@ -72,6 +74,12 @@ def _members(settings: Any) -> list[Any]:
     if isinstance(settings, tuple):
         return [member for value in settings for member in _members(value)]
     return [settings]
+
+
+def _is_at_hand(package: str) -> bool:
+    """Whether it is ours, or the user's own in the working folder."""
+    path = pathlib.Path(getattr(sys.modules.get(package), "__file__", None) or "/")
+    return package in _PACKAGES or path.parent in (pathlib.Path.cwd(), pathlib.Path.cwd() / package)
 
 
 def _source_files(name: str) -> list[pathlib.Path]:

@@ -34,15 +34,15 @@ def until_done() -> Iterator[None]:
 
 
 class Checkpoint:
-    """One stage of one fit. Use it inside `until_done`."""
+    """One stage of one fit. Use it inside `until_done`. With no key, it keeps nothing."""
 
-    def __init__(self, key: str, *, writes: bool = True) -> None:
+    def __init__(self, key: str | None, *, writes: bool = True) -> None:
         self._path = files.cache() / "checkpoints" / f"{key}.npz"
-        self._writes = writes
+        self._writes = writes and key is not None
         # Short fits never pay for a write.
         self._interval = float(os.environ.get("R3_CHECKPOINT_SECONDS", "10"))
         self._saved_at = time.monotonic()
-        if writes:
+        if self._writes:
             _written.get(set()).add(self._path)
 
     def load(self) -> arrays.Arrays | None:

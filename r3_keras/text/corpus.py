@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +11,10 @@ from scipy import sparse
 from r3_keras.data import datasets, texts
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.text import review_vectors, word_vectors
+from r3_keras.text import own_vectors, review_vectors, word_vectors
 from r3_keras.text import tokens as tokens_module
+
+Encode = Callable[[list[str]], Any]
 
 
 class Corpus:
@@ -21,6 +24,7 @@ class Corpus:
         self._texts = dataclasses.replace(reviews)  # A copy, so that the two form no cycle.
         self._vectors: dict[str, word_vectors.WordVectors] = {}
         self._encoded: dict[int | None, tuple[review_vectors.Encoder, Array]] = {}
+        self._own: dict[Encode, Array] = {}
 
     @functools.cached_property
     def tokens(self) -> tokens_module.Tokens:
@@ -45,6 +49,12 @@ class Corpus:
             self._encoded[width] = encoder, encoder.encode(self.tokens, np.float16)
         return self._encoded[width]
 
+    def own_vectors(self, encode: Encode) -> Array:
+        """Each review's vector by the user's encoder; see `own_vectors.of`."""
+        if encode not in self._own:
+            self._own[encode] = own_vectors.of(self._texts, self.has_text, encode)
+        return self._own[encode]
+
     def word_vectors(self, source: str) -> word_vectors.WordVectors:
         """The vectors of the vocabulary; see `word_vectors.load`."""
         if source not in self._vectors:
@@ -65,13 +75,13 @@ class Summary:
     """What some reviews say of each ID.
 
     Attributes:
-        encoder: From tokens to review vectors.
+        encoder: From tokens to review vectors, unless they are the user's own.
         centre: The mean review vector.
         sums: For each side, [IDs, width] sums of the vectors less `centre`.
         counts: For each side, [IDs] numbers of reviews with text.
     """
 
-    encoder: review_vectors.Encoder
+    encoder: review_vectors.Encoder | None
     centre: Array
     sums: dict[str, Array]
     counts: dict[str, Array]
@@ -88,12 +98,17 @@ def summary(
     width: int,
     *,
     exactly: bool = False,
+    encode: Encode | None = None,
 ) -> Summary | None:
     """Sums up to `width` components of the visible reviews; None if they have no usable text."""
     text = of(reviews)
     if text is None or not len(used := np.flatnonzero(visible & text.has_text)):
         return None
-    encoder, vectors = text.review_vectors(width if exactly else None)
+    encoder, vectors = (
+        (None, text.own_vectors(encode))
+        if encode
+        else text.review_vectors(width if exactly else None)
+    )
     if not (width := min(width, vectors.shape[1])):
         return None
     sums = {side: np.zeros((reviews.side(side)[1], width), np.float32) for side in sides}
@@ -108,5 +123,5 @@ def summary(
     counts = {side: reviews.take(used).counts(side).astype(np.float32) for side in sides}
     for side in sides:
         sums[side] -= np.outer(counts[side], total / len(used))
-    narrowed = dataclasses.replace(encoder, loadings=encoder.loadings[:, :width])
+    narrowed = encoder and dataclasses.replace(encoder, loadings=encoder.loadings[:, :width])
     return Summary(narrowed, total / len(used), sums, counts)

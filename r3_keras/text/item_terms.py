@@ -37,12 +37,6 @@ def _terms(field: catalogue_module.Field, edges: Array) -> tuple[Array, pa.Array
     return pc.list_parent_indices(values).filter(is_there).to_numpy(), terms.filter(is_there)
 
 
-def _unit(matrix: sparse.csr_array) -> sparse.csr_array:
-    lengths = np.sqrt(matrix.power(2).sum(axis=1))
-    matrix.data /= np.repeat(np.maximum(lengths, 1e-9), np.diff(matrix.indptr)).astype(np.float32)
-    return matrix
-
-
 def _used(
     catalogue: catalogue_module.Catalogue, kinds: tuple[str, ...]
 ) -> list[catalogue_module.Field]:
@@ -106,13 +100,13 @@ class Encoder:
             cells = rows[places >= 0], places[places >= 0]
             counts = sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), total.shape)
             counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
-            total += _unit(counts)
+            total += content.unit_rows(counts)
         lengths = np.diff(total.indptr)
         order = np.lexsort([-total.data, np.repeat(np.arange(len(lengths)), lengths)])
         total.data[order[arrays.places_in_runs(lengths) >= _TERMS_AN_ITEM]] = 0
         total.eliminate_zeros()
         own = np.nan_to_num(_vectors(catalogue)[:, : len(self.centre)] - self.centre)
-        return content.Content(_unit(total), arrays.unit_rows(own))
+        return content.Content(content.unit_rows(total), arrays.unit_rows(own))
 
 
 def _vectors(catalogue: catalogue_module.Catalogue) -> Array:

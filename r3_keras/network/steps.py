@@ -1,0 +1,178 @@
+"""Adam's steps on an objective, on one device or many."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from r3_keras import errors
+from r3_keras.network import devices, keras, layers
+from r3_keras.numerics import parallel
+from r3_keras.numerics.arrays import Array, Arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class Share:
+    """One replica's part of one epoch. All replicas draw the same rows and each takes its own."""
+
+    seed: int
+    epoch: int
+    replica: int = 0
+    replicas: int = 1
+
+    def rng(self) -> np.random.Generator:
+        """The epoch's random numbers, which a resumed fit draws alike."""
+        return np.random.default_rng([self.seed, self.epoch])
+
+    def of(self, rows: Array, size: int | None = None) -> tuple[Array, Array]:
+        """This replica's rows of a batch, filled to a fixed size, and their error weights."""
+        own = rows[self.replica :: self.replicas]
+        filled = np.full(math.ceil((size or len(rows)) / self.replicas), rows[0])
+        filled[: len(own)] = own
+        weight = np.zeros(len(filled), np.float32)
+        weight[: len(own)] = self.replicas / len(rows)
+        return filled, weight
+
+    def batches(
+        self, count: int, size: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Array, Array]]:
+        """`of` each batch of one shuffled pass over `count` rows."""
+        steps = math.ceil(count / size)
+        for rows in np.array_split(rng.permutation(count), steps):
+            yield self.of(rows, math.ceil(count / steps))
+
+
+@contextlib.contextmanager
+def building(seed: int, *, distribute: bool = False) -> Iterator[None]:
+    """The scope in which a model's weights are made, seeded without touching the caller's seeds."""
+    state = random.getstate()
+    random.seed(seed)  # Keras draws each layer's seed from here.
+    try:
+        with devices.strategy().scope() if distribute else contextlib.nullcontext():
+            yield
+    finally:
+        random.setstate(state)
+
+
+class Trainer:
+    """Takes Adam steps on an objective; see `layers.objective`."""
+
+    def __init__(
+        self,
+        objective: keras.Model,
+        learning_rate: Any,
+        *,
+        distribute: bool = False,
+        xla: bool = True,
+        weight_decay: float | None = None,
+        undecayed: Sequence[Any] = (),
+    ) -> None:
+        self.objective, self.weights, self._xla = objective, objective.trainable_weights, xla
+        self._strategy = devices.strategy() if distribute else None
+        with building(0, distribute=distribute):
+            self.optimizer = keras.optimizers.Adam(learning_rate, weight_decay=weight_decay)
+            self.optimizer.exclude_from_weight_decay(undecayed)
+            self.optimizer.build(objective.trainable_weights)
+        objective.optimizer = self.optimizer  # Where Keras's callbacks look for it.
+        self._replicas, self._local = 1, [0]
+        self._step = self._tensorflow_step() if devices.on_tensorflow() else self._keras_step()
+
+    def snapshot(self) -> Arrays:
+        """The weights and Adam's state."""
+        variables = [*self.weights, *self.optimizer.variables]
+        return {str(at): layers.value(variable) for at, variable in enumerate(variables)}
+
+    def restore(self, snapshot: Arrays) -> None:
+        """Undoes whatever happened since `snapshot`."""
+        for at, variable in enumerate([*self.weights, *self.optimizer.variables]):
+            variable.assign(snapshot[str(at)])
+
+    def _keras_step(self) -> Callable[[list[Arrays]], Any]:
+        def column(at: int) -> keras.metrics.Metric:
+            return keras.metrics.MeanMetricWrapper(lambda _, out: out[:, at], name=f"error{at:02}")
+
+        columns = [column(at) for at in range(1, self.objective.output.shape[1])]
+        self.objective.compile(self.optimizer, lambda _, out: out[:, 0], metrics=columns)
+
+        def step(batches: list[Arrays]) -> Array:
+            self.objective.reset_metrics()
+            return np.array(self.objective.train_on_batch(batches[0], np.zeros(1)))
+
+        return step
+
+    def _tensorflow_step(self) -> Callable[[list[Arrays]], Any]:
+        import tensorflow as tf
+
+        strategy, weights = self._strategy, self.objective.trainable_weights
+
+        def step(batch: Arrays) -> Any:
+            with tf.GradientTape() as tape:
+                out = self.objective(batch, training=True)[0]
+                loss = out[0] + sum(self.objective.losses)
+                own = loss / self._replicas
+            # Keras's Adam does not merge repeated IDs in a sparse gradient, so make each dense.
+            found = tape.gradient(own, [weight.value for weight in weights])
+            pairs = zip(found, weights, strict=True)
+            self.optimizer.apply_gradients([(tf.convert_to_tensor(g), w) for g, w in pairs])
+            return tf.concat([[loss], out[1:]], 0)
+
+        if strategy is None:
+            compiled = tf.function(step, jit_compile=self._xla, autograph=False)
+            return lambda batches: compiled(batches[0])
+
+        self._replicas = strategy.num_replicas_in_sync
+        numbers = strategy.experimental_distribute_values_from_function(
+            lambda context: context.replica_id_in_sync_group
+        )
+        self._local = [int(number) for number in strategy.experimental_local_results(numbers)]
+
+        @tf.function(autograph=False, reduce_retracing=True)
+        def mirrored(batches: list[Arrays]) -> Any:
+            own = strategy.experimental_distribute_values_from_function(
+                lambda context: batches[self._local.index(context.replica_id_in_sync_group)]
+            )
+            return strategy.reduce("MEAN", strategy.run(step, (own,)), axis=None)
+
+        return lambda batches: self._together(lambda: mirrored(batches))
+
+    def _together(self, work: Callable[[], Any]) -> Any:
+        import tensorflow as tf
+
+        try:
+            return work()
+        except (
+            tf.errors.UnavailableError,
+            tf.errors.AbortedError,
+            tf.errors.CancelledError,
+            tf.errors.FailedPreconditionError,
+        ) as error:
+            raise errors.R3Error("A worker was lost; restart all of them to resume.") from error
+
+    def require_same_epoch(self, epoch: int) -> None:
+        """Refuses to go on if the workers would resume from different epochs."""
+        if self._strategy is not None:
+            strategy = self._strategy
+            own = strategy.experimental_distribute_values_from_function(
+                lambda _: keras.ops.convert_to_tensor([epoch, epoch**2], "float32")
+            )
+            mean, square = self._together(lambda: strategy.reduce("MEAN", own, axis=None).numpy())
+            if square - mean**2 > 1e-3:
+                raise errors.R3Error(
+                    "The workers see different checkpoints; point R3_CACHE at one shared folder."
+                )
+
+    def each_step(
+        self, batches: Callable[[Share], Iterator[Arrays]], seed: int, number: int
+    ) -> Iterator[Callable[[], Any]]:
+        """Yields one epoch's steps. Each, when called, returns the loss and each task's error."""
+        streams = zip(
+            *(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True
+        )
+        return (functools.partial(self._step, list(batch)) for batch in parallel.prefetch(streams))
