@@ -14,10 +14,9 @@ from isal import igzip
 from pyarrow import parquet
 
 from experiments import paper
-from r3_keras.data import columnar, fields, ids, sample
-from r3_keras.numerics import link as link_module
+from r3_keras.data import columnar, sample
 from r3_keras.output import csv_text
-from r3_keras.serving import factors, facts, history, model
+from r3_keras.serving import model
 from r3_keras.storage import cache_keys, files
 
 # Lengths as in Amazon's reviews: mostly short, with a long tail.
@@ -68,29 +67,6 @@ def as_amazon_json(recipe: sample.Sample) -> pathlib.Path:
                 file.write(csv_text.lines([lines.combine_chunks()]))
 
     return _cached(recipe, ".json.gz", write)
-
-
-def random_model(category: str, *, offsets: bool = True, plus: bool = True) -> model.Model:
-    """Random tables of R3+'s or R3's shape and a category's size; each user has rated ten items."""
-    rng, (users, items, _) = np.random.default_rng(0), paper.TABLE_1[category]
-    tables = [rng.normal(0, 0.2, (size, 9)).astype(np.float32) for size in (users, items)]
-    for table in tables:
-        table[:, 0] *= 2 * offsets
-    indexes = [
-        ids.IdIndex.of(names.to_pylist())
-        for names in (sample.names("A", users, 13), sample.names("B", items, 9))
-    ]
-    knots = link_module.KNOTS.astype(float)
-    link = 4 + np.stack([knots, np.where(knots > 0, 0.8, 1.1) * knots]) if plus else None
-    rated = rng.integers(0, items, 10 * users, np.int32)
-    times = np.sort(rng.integers(15_500, 17_800, (users, 10))).ravel() * 86_400.0
-    rows = history.History(np.full(users, 10), rated, np.full(len(rated), 5.0), times)
-    folded = factors.FactorModel(
-        indexes[0], indexes[1], (1.0, 5.0), 4.0, tables[0], tables[1], link
-    )
-    return model.Model(
-        folded.users, folded.items, folded, facts.Facts(), {"history": fields.flatten(rows)}
-    )
 
 
 def pairs_file(tables: model.Model, rows: int) -> pathlib.Path:

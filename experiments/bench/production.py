@@ -1,6 +1,7 @@
 """On real rows: intervals, and the speed of lists, of the service and of changes."""
 
 import contextlib
+import functools
 import json
 import pathlib
 import re
@@ -11,7 +12,8 @@ import tempfile
 import time
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -65,17 +67,66 @@ def _serving(folder: pathlib.Path, workers: int) -> Iterator[str]:
         try:
             assert process.stderr is not None
             address = re.findall(r"http://\S+", process.stderr.readline())[0]
-            time.sleep(3)
+            for _ in range(600):  # It prints its address before its workers have loaded.
+                with contextlib.suppress(OSError):
+                    _loaded_model(address)
+                    break
+                time.sleep(0.1)
+            time.sleep(workers - 1)
             yield address
         finally:
             process.terminate()
 
 
+def _get(address: str) -> Any:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as answer:
+        return json.load(answer)
+
+
 def _loaded_model(address: str) -> str:
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        f"{address}health"
-    ) as answer:
-        return json.load(answer)["model"]
+    return _get(f"{address}health")["model"]
+
+
+def _median(call: Callable[[int], Any]) -> str:
+    return timing.show(
+        float(np.median([timing.seconds(functools.partial(call, n)) for n in range(100)]))
+    )
+
+
+def single_requests(folder: pathlib.Path) -> dict[str, str]:
+    """The time of each kind of request. HTTP's includes the client's, and a new connection."""
+    model = r3_keras.load(folder)
+    users, items = model.users.strings(slice(100)), model.items.strings(slice(103))
+    figures = {
+        "Python: a list": _median(lambda n: model.recommend([users[n]])),
+        "Python: a session of three items": _median(
+            lambda n: model.recommend(after=[items[n : n + 3]])
+        ),
+        "Python: similar items": _median(lambda n: model.similar([items[n]])),
+    }
+    if model.catalogue.fields:
+        field = model.catalogue.fields[0]
+        where = f"{field.name}!={field.strings(np.zeros(1, int))[0].partition('|')[0]}"
+        figures["Python: a list, with a filter"] = _median(
+            lambda n: model.recommend([users[n]], where=where)
+        )
+    with _serving(folder, 1) as address:
+        paths = {"a list": "recommend?user={user}", "similar items": "similar?item={item}"}
+        for name, path in (paths | {"reasons": "explain?user={user}&item={item}"}).items():
+            asked = [
+                address + path.format(user=urllib.parse.quote(user), item=urllib.parse.quote(item))
+                for user, item in zip(users, items, strict=False)
+            ]
+            figures[f"HTTP: {name}"] = _median(lambda n, asked=asked: _get(asked[n]))  # type: ignore[misc]
+    commands = {
+        "recommend": ("--user", users[0]),
+        "similar": ("--item", items[0]),
+        "explain": ("--user", users[0], "--item", items[0]),
+    }
+    return figures | {
+        f"r3 {name}": timing.show(*timing.r3(name, folder, *words))
+        for name, words in commands.items()
+    }
 
 
 def _under_load(folder: pathlib.Path, workers: int, reloads: int) -> str:
@@ -120,20 +171,10 @@ def speed(request: timing.Request) -> reports.Table:
                 *timing.r3("train", request.file("data"), *catalogue, "--out", folder)
             )
         }
-        model = r3_keras.load(folder)
-        users, items = model.users.strings(), model.items.strings()
-        calls = {
-            "One list, from Python": lambda n: model.recommend([users[n]]),
-            "One session of three items": lambda n: model.recommend(after=[items[n : n + 3]]),
-            "One item's similar items": lambda n: model.similar([items[n]]),
-        }
-        for name, call in calls.items():
-            times = [timing.seconds(lambda n=n, call=call: call(n)) for n in range(300)]  # type: ignore[misc]
-            figures[name] = f"{1000 * np.median(times):.2f} ms"
+        users = r3_keras.load(folder).users.strings()
+        figures |= single_requests(folder)
         commands = {
-            "r3 recommend, 1 user": ("recommend", folder, "--user", users[0]),
             f"r3 recommend, {len(users):,} users": ("recommend", folder, "--all"),
-            "r3 explain": ("explain", folder, "--user", users[0], "--item", items[0]),
             "r3 forget": ("forget", folder, "--user", users[0], "--out", out),
         }
         figures |= {name: timing.show(timing.r3(*words)[0]) for name, words in commands.items()}

@@ -1,26 +1,22 @@
-"""Serving: predictions from Python and by command, and recommendations."""
+"""Serving stars, from Python and by command."""
 
-import functools
-import importlib.util
 import pathlib
 import tempfile
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from experiments import table3
-from experiments.bench import inputs, timing
+from experiments.bench import inputs, random_models, timing
 from r3_keras.data import datasets
-from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.output import reports
 from r3_keras.serving import factors
 from r3_keras.serving import model as model_module
 from r3_keras.variants import method
 
-_CATEGORIES = {"small": "video_games", "large": "electronics"}
+CATEGORIES = {"small": "video_games", "large": "electronics"}
 
 
 def _in_keras(tables: factors.FactorModel) -> Callable[[Any], Any]:
@@ -91,7 +87,7 @@ def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
 def predict(request: timing.Request) -> reports.Table:
     """`predict` from Python, for a batch and for one pair."""
     models = (
-        inputs.random_model(_CATEGORIES[size], plus=plus)
+        random_models.stars(CATEGORIES[size], plus=plus)
         for size in request.sizes
         for plus in (False, True)
     )
@@ -113,7 +109,7 @@ def commands(request: timing.Request) -> reports.Table:
     rows = [["", "r3 --help", timing.show(*min(timing.r3("--help") for _ in range(3)))]]
     for size in request.sizes:
         model, many = (
-            inputs.random_model(_CATEGORIES[size]),
+            random_models.stars(CATEGORIES[size]),
             10_000_000 if size == "large" else 100_000,
         )
         with tempfile.TemporaryDirectory() as scratch:
@@ -133,7 +129,14 @@ def commands(request: timing.Request) -> reports.Table:
                     folder,
                     inputs.pairs_file(model, 1),
                 ),
-                "r3 recommend, 1 user": ("-m", "r3_keras", "recommend", folder, "--user", users[0]),
+                "r3 recommend by rating, 1 user": (
+                    "-m",
+                    "r3_keras",
+                    "recommend",
+                    folder,
+                    "--user",
+                    users[0],
+                ),
             }
             runs = {
                 name: min(timing.python(*command) for _ in range(3))
@@ -142,7 +145,7 @@ def commands(request: timing.Request) -> reports.Table:
             runs[f"r3 predict, {many:,} pairs"] = timing.r3(
                 "predict", folder, inputs.pairs_file(model, many)
             )
-            runs[f"r3 recommend, {len(users):,} users"] = timing.r3(
+            runs[f"r3 recommend by rating, {len(users):,} users"] = timing.r3(
                 "recommend", folder, "--users", listed
             )
         shape = f"{len(model.users):,} × {len(model.items):,}"
@@ -150,51 +153,5 @@ def commands(request: timing.Request) -> reports.Table:
     return reports.Table(
         "Serving commands on random tables, start to exit",
         ["Users × items", "Command", "Time, peak memory"],
-        rows,
-    )
-
-
-@parallel.single_threaded_blas()  # As implicit asks: it runs threads of its own.
-def _implicit_seconds(model: model_module.Model, users: Array) -> float:
-    from implicit.cpu import als
-
-    peer = als.AlternatingLeastSquares()
-    peer.user_factors, peer.item_factors = (
-        table[:-1] for table in model.folded("The benchmark").vectors
-    )
-    who, places = model.history.rows_of(users)
-    items = model.history.item_rows[places]
-    rated = sparse.csr_matrix(
-        (np.ones(len(who), np.float32), (who, items)), (len(users), len(model.items))
-    )
-    return timing.seconds(functools.partial(peer.recommend, users, rated, N=10))
-
-
-def recommend(request: timing.Request) -> reports.Table:
-    """The ten best unrated items for many users, beside `implicit` on the same factors."""
-    rows = []
-    for size in request.sizes:
-        for offsets in (True, False):
-            model = inputs.random_model(_CATEGORIES[size], offsets=offsets)
-            users = np.arange(min(len(model.users), 100_000))
-            ours = timing.seconds(functools.partial(list, model.recommend_blocks(users)))
-            theirs = (
-                _implicit_seconds(model, users) if importlib.util.find_spec("implicit") else None
-            )
-            compared = (
-                [timing.show(theirs), f"{theirs / ours:.1f}×"] if theirs else ["not installed", ""]
-            )
-            kind = "with offsets" if offsets else "no offsets (nothing to skip)"
-            rows.append(
-                [
-                    f"{len(users):,} × {len(model.items):,}",
-                    kind,
-                    timing.show(ours),
-                    *compared,
-                ]
-            )
-    return reports.Table(
-        "Top 10 from Python, on random tables",
-        ["Users × items", "Tables", "Ours", "implicit", "Ratio"],
         rows,
     )

@@ -11,6 +11,7 @@ from experiments.bench import (
     peers,
     preparation,
     production,
+    recommending,
     serving,
     studies,
     timing,
@@ -22,7 +23,8 @@ from r3_keras.output import reports
 
 GENERATED = {
     "predict": serving.predict,
-    "recommend": serving.recommend,
+    "recommend": recommending.many,
+    "single": recommending.single,
     "serve": serving.commands,
     "tokens": preparation.tokenising,
     "data": preparation.data,

@@ -15,16 +15,19 @@ def _orthonormal(tall: Array) -> Array:
     return tall @ (axes[:, kept] / np.sqrt(values[kept])).astype(np.float32)
 
 
-def top_components(times: Callable[[Array], Array], size: int, count: int) -> tuple[Array, Array]:
+def top_components(
+    times: Callable[[Array], Array], size: int, count: int, passes: int = 4
+) -> tuple[Array, Array]:
     """The largest eigenvalues and their vectors, leaving out those that are about 0.
 
     Args:
         times: Multiplies a [size, n] matrix by a positive semi-definite [size, size] one.
         size: The order of that matrix.
         count: How many to find.
+        passes: Power iterations.
     """
     basis = np.random.default_rng(0).standard_normal((size, min(count + 16, size)), np.float32)
-    for _ in range(4):
+    for _ in range(passes):
         basis = _orthonormal(times(basis))
     values, rotation = np.linalg.eigh(basis.T @ times(basis))
     best = np.argsort(-values)[:count]

@@ -1,10 +1,18 @@
-"""Names the processor, so that every result can say what it ran on."""
+"""The machine: its processor, which every result names, and its memory."""
 
 import pathlib
 import platform
 import re
 
 from r3_keras.numerics import parallel
+
+
+def release_memory() -> None:
+    """Hands freed memory back, which threads' allocators would keep from the next stage."""
+    import pyarrow as pa
+
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
 
 
 def processor() -> str:

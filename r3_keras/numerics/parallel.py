@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -39,6 +40,34 @@ def imap(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@functools.cache
+def _helpers(_process: int) -> futures.ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so each has a pool of its own."""
+    return futures.ThreadPoolExecutor(7)
+
+
+def each(function: Callable[[Task], object], tasks: Iterable[Task]) -> None:
+    """Does every task, on this thread and lasting helpers: for work of a few milliseconds."""
+    pending = collections.deque(tasks)
+
+    def work() -> None:
+        while True:
+            try:
+                task = pending.popleft()
+            except IndexError:
+                return
+            function(task)
+
+    helpers = [_helpers(os.getpid()).submit(work) for _ in range(min(cores(), len(pending), 8) - 1)]
+    try:
+        work()
+    finally:
+        pending.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
 
 def prefetch(items: Iterable[Result]) -> Iterator[Result]:

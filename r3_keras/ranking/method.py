@@ -15,7 +15,7 @@ from r3_keras.data import content as content_module
 from r3_keras.data import datasets, fields
 from r3_keras.evaluation import selection
 from r3_keras.network import devices, layers, loop, steps
-from r3_keras.numerics import arrays
+from r3_keras.numerics import arrays, machine
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.ranking import batches, blend, neighbours, network, newcomers, state, validation
 from r3_keras.serving import facts, lists, model, popularity, recent
@@ -134,13 +134,14 @@ class Fit:
     def _show(self, visible: Array) -> Array:
         """Lets the fit see these rows, and returns the items' [items, width] review profiles."""
         every = self._job.rows
-        rows = every.take(visible)
+        machine.release_memory()
+        rows = every if visible.all() else every.take(visible)
+        self._followers = neighbours.followers(rows, self._window.is_sequence)
         # Adam updates whole tables, so steps grow with the data and their number stays bounded.
         size = max(min(len(every) // 150, 4096), len(every.items) // 16, 256) // 64 * 64
         self._batches = batches.Batches(
             rows, self._window, self._half_lives, size, self._settings.width
         )
-        self._followers = neighbours.followers(rows, self._window.is_sequence)
         terms, is_young = self._content.terms, every.counts("item") == 0
         self._worth = neighbours.worth(terms, rows)
         self._lookalikes = neighbours.lookalikes(
@@ -207,6 +208,7 @@ class Fit:
 
     def trial(self, uses: batches.Uses) -> _Trial:
         """Trains from the start with this content."""
+        machine.release_memory()
         self._trainer.restore(self._start)
         epochs = self._train(
             uses, self._settings.epochs if len(self.validation) else 1, is_refit=False
@@ -224,6 +226,8 @@ class Fit:
         weights, ndcg = blend.choose(best.sample, best.likeliest)
         logging.info("Training the lists on all %d rows.", len(job.final_rows))
         self._trainer.restore(best.snapshot)
+        asked = len(self.validation)
+        del self.validation, self._batches, self._start  # They hold copies of all the rows.
         profiles = self._show(job.final)
         if self.offered.text:
             self.network.item_embedding.profiles.assign(profiles)
@@ -251,8 +255,8 @@ class Fit:
             uses_fields=uses.fields,
             is_personal=weights is not blend.POPULARITY,
             best_epoch=best.epochs,
-            validation_rows=len(self.validation),
-            validation_ndcg=ndcg if len(self.validation) else None,
+            validation_rows=asked,
+            validation_ndcg=ndcg if asked else None,
         )
         return model.Model.of(
             *(job.final_rows, None, facts.Facts(seed=job.seed, device=about.device, lists=about)),

@@ -52,9 +52,12 @@ def _matrix(table: lists.Neighbours, size: int) -> sparse.csr_array:
     )
 
 
-def _scaled(matrix: sparse.sparray, counts: Array, power: float) -> sparse.sparray:
-    scale = sparse.diags_array(((counts + _DAMPING) ** power).astype(np.float32))
-    return scale @ matrix @ scale
+def _scaled(matrix: sparse.csr_array, counts: Array, power: float) -> sparse.csr_array:
+    """Scales the rows and the columns alike, in place."""
+    scale = ((counts + _DAMPING) ** power).astype(np.float32)
+    matrix.data *= scale[matrix.indices]
+    matrix.data *= np.repeat(scale, np.diff(matrix.indptr))
+    return matrix
 
 
 def _pairs(rows: datasets.Reviews, is_sequence: bool, is_new: Array) -> sparse.csr_array:
@@ -67,7 +70,9 @@ def _pairs(rows: datasets.Reviews, is_sequence: bool, is_new: Array) -> sparse.c
         strengths = weights[rows.user_rows[first]] * (1 / distance if is_sequence else 0.4)
         cells = rows.item_rows[first], rows.item_rows[first + distance]
         total += sparse.csr_array((strengths, cells), total.shape)
-    return total + total.T * np.float32(_BACKWARDS if is_sequence else 1)
+    backwards = total.T.tocsr()
+    backwards.data *= _BACKWARDS if is_sequence else 1
+    return total + backwards
 
 
 def followers(rows: datasets.Reviews, is_sequence: bool) -> lists.Neighbours:

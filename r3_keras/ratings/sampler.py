@@ -136,7 +136,8 @@ class Chain:
             for side, step in steps.items():
                 weights = draw.weights if side == "user" else on_items(draw.weights, influence)
                 means[f"{side}.vectors"] = step(draw, weights / draw.noise, rng)
-            error = self._redraw_noise(rows, counts, targets, rng)
+            if sweep % 2:  # The noise settles far sooner than the vectors.
+                error = self._redraw_noise(rows, counts, targets, rng)
             if sweep >= burn_in:
                 for name, value in (fields.flatten(draw) | means).items():
                     sums[name] = sums.get(name, 0) + value

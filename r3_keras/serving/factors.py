@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import bisect
 import dataclasses
 import functools
 from collections.abc import Mapping
@@ -133,6 +134,24 @@ class FactorModel(RatingPredictor):
         """Ratings, from dot products of `vectors`."""
         scores = np.add(*self.linked(products), dtype=np.float64)
         return np.minimum(np.maximum(scores, self.scale[0], out=scores), self.scale[1], out=scores)
+
+    @functools.cached_property
+    def _pieces(self) -> tuple[list[float], list[float], list[float]]:
+        """`linked` as where each straight piece ends, and its height at 0 and its slope."""
+        if self.link is None:
+            return [], [self.mean], [1.0]
+        knots, ratings = self.link[0] - self.mean, self.link[1]
+        slopes = np.diff(ratings) / np.diff(knots)
+        return knots[1:-1].tolist(), (ratings[:-1] - slopes * knots[:-1]).tolist(), slopes.tolist()
+
+    def predict(self, user_ids: ids.Ids, item_ids: ids.Ids, /) -> Array:
+        """One pair, as a request brings it, is worked out with next to no NumPy."""
+        if not (type(user_ids) is type(item_ids) is list and len(user_ids) == len(item_ids) == 1):
+            return super().predict(user_ids, item_ids)
+        (users, items), (ends, heights, slopes) = self.vectors, self._pieces
+        product = float(users[self.users.row(*user_ids)].dot(items[self.items.row(*item_ids)]))
+        at, (low, high) = bisect.bisect(ends, product), self.scale
+        return np.array([min(max(heights[at] + slopes[at] * product, low), high)], float)
 
     def predict_rows(self, user_rows: Array, item_rows: Array) -> Array:
         """Ratings for rows of the indexes, with `ids.UNKNOWN` for an unknown ID."""

@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
+from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import popularity, query, recent
+from r3_keras.serving import popularity, query, recent, top
 
 CONTEXTS, HALF_LIVES, BOOSTS = 8, 4, 3
 # The blend's columns: the query's product, the network's own use of popularity, each count, and
@@ -78,10 +80,14 @@ class ListModel:
     blend: Array
     young_bonus: float = 0.0
 
+    @functools.cached_property
+    def _least(self) -> Array:
+        """[half-lives, items] the counts that each item is credited with."""
+        return np.outer(self.least_counts, self.is_favoured).astype(np.float32)
+
     def features(self, counts: Array, item_rows: Array | slice = slice(None)) -> Array:
         """The features of these items' counts."""
-        least = self.is_favoured[item_rows][..., None] * self.least_counts
-        return popularity.features(np.maximum(counts, least))
+        return popularity.features(np.maximum(counts, self._least.T[item_rows]))
 
     @functools.cached_property
     def columns(self) -> Array:
@@ -144,18 +150,57 @@ class ListModel:
             scores = queries @ self.columns
         else:
             queries, gates = queries[:, :-HALF_LIVES], queries[:, -HALF_LIVES:]
-            scores, every = queries @ self.columns[:-HALF_LIVES], np.arange(len(self.vectors))
+            scores, least = queries @ self.columns[:-HALF_LIVES], self._least
             moments = np.where(asked.moments > self.window.newest, np.inf, asked.moments)
-            for moment in np.unique(moments):
-                counts, own = past.counts(every[None], moment[None])[0], moments == moment
-                scores[own] += gates[own] @ self.features(counts).T
+            distinct, own = np.unique(moments, return_inverse=True)
+            for at, counts in enumerate(past.sweep(distinct, len(self.vectors))):
+                features, rows = (
+                    popularity.features(np.maximum(counts, least)),
+                    np.flatnonzero(own == at),
+                )
+                for row, added in zip(rows, gates[rows] @ features, strict=True):
+                    scores[row] += added
         if self._bonuses is not None:
             np.add(scores, self._bonuses, out=scores, where=asked.lengths[:, None] > 0)
+        for keys, amounts in self._boosts(asked, weights):
+            scores.reshape(-1)[keys] += amounts
+        return scores
+
+    def _boosts(self, asked: recent.Recent, weights: Array) -> Iterator[tuple[Array, Array]]:
+        """For each table, the keys of `Neighbours.boosts` and what they add."""
         own_weights = weights[:, :BOOSTS], weights[:, BOOSTS:]
         for table, own in zip((self.followers, self.lookalikes), own_weights, strict=True):
             if table.rows.size:
                 keys, boosts = table.boosts(asked, self.window.is_sequence)
-                scores.reshape(-1)[keys] += np.einsum(
-                    "kb,kb->k", boosts, own[keys // len(table.rows)]
-                )
-        return scores
+                yield keys, np.einsum("kb,kb->k", boosts, own[keys // len(table.rows)])
+
+    def ranker(self, candidates: Array) -> top.Ranker:
+        """What `shortlist` searches."""
+        bonuses = (
+            np.zeros(len(self.vectors), np.float32) if self._bonuses is None else self._bonuses
+        )
+        items = np.column_stack([self.features(self.counts), bonuses, self.vectors])
+        return top.Ranker(items, candidates, HALF_LIVES + 1)
+
+    def shortlist(
+        self, ranker: top.Ranker, asked: recent.Recent, left_out: tuple[Array, Array], size: int
+    ) -> tuple[Array, Array]:
+        """[requests, size] item rows and their `scores`, the largest, after the newest row."""
+        queries, weights = self.queries(asked)
+        has_items = (asked.lengths > 0).astype(np.float32)
+        users = np.column_stack([queries[:, -HALF_LIVES:], has_items, queries[:, :-HALF_LIVES]])
+        boosts = [(np.empty(0, np.int64), np.empty(0)), *self._boosts(asked, weights)]
+        keys, amounts = map(np.concatenate, zip(*boosts, strict=True))
+        if len(boosts) > 2:
+            keys, places = np.unique(keys, return_inverse=True)
+            amounts = np.bincount(places, amounts)
+        who, rows = map(np.append, np.divmod(keys, len(self.vectors)), left_out)
+        amounts = np.append(amounts, np.full(len(left_out[0]), -np.inf)).astype(np.float32)
+        who, rows, found = ranker.best(users.astype(np.float32), (who, rows, amounts), size)
+        cells = who, arrays.places_in_runs(np.bincount(who))
+        columns, scores = (
+            np.zeros((len(asked), size), np.int64),
+            np.full((len(asked), size), -np.inf),
+        )
+        columns[cells], scores[cells] = rows, found
+        return columns, scores

@@ -15,7 +15,8 @@ from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 from r3_keras.serving import contents, recent, recommending, top
 
-_USERS_AT_ONCE = 1024
+_USERS_AT_ONCE = 512
+_TILED_USERS, _TILED_ITEMS = 1000, 30_000
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -129,12 +130,16 @@ class Model(contents.Contents):
         users, items = tables.vectors
         ranker = self._ranker if allowed is None else top.Ranker(items, np.flatnonzero(allowed))
         sessions = asked.sessions(len(user_rows), self.items)
-        for part in arrays.slices(len(user_rows), max(1, min(_USERS_AT_ONCE, 2_000_000 // k))):
+
+        def block(part: slice) -> recommending.Block:
             rows, seen = user_rows[part], (_NOTHING, _NOTHING)
             if not asked.include_rated:
                 seen = self._seen(rows, _within(sessions, part))
-            who, item_rows, products = ranker.best(users[rows], seen, k)
-            yield recommending.Block.of(part, who, item_rows, tables.to_ratings(products))
+            left_out = *seen, np.full(len(seen[0]), -np.inf, np.float32)
+            who, item_rows, products = ranker.best(users[rows], left_out, k)
+            return recommending.Block.of(part, who, item_rows, tables.to_ratings(products))
+
+        yield from recommending.in_parallel(block, _tiles(len(user_rows), k))
 
     @functools.cached_property
     def _ranker(self) -> top.Ranker:
@@ -154,8 +159,10 @@ class Model(contents.Contents):
     def scores(self, asked: recent.Recent) -> Array:
         """[requests, items] by the list model. Only a moment in the past makes it build `past`."""
         assert self.lists is not None
-        is_past = (asked.moments <= self.lists.window.newest).any()
-        return self.lists.scores(asked, self.past if is_past else None)
+        return self.lists.scores(asked, self.past if self._is_past(asked.moments) else None)
+
+    def _is_past(self, moments: Array) -> bool:
+        return self.lists is not None and bool((moments <= self.lists.window.newest).any())
 
     def _by_next(
         self, user_rows: Array, k: int, asked: recommending.Request
@@ -165,17 +172,41 @@ class Model(contents.Contents):
         moments = asked.moments(len(user_rows), ranking.window.newest)
         sessions = asked.sessions(len(user_rows), self.items)
         barrier = None if allowed is None else np.where(allowed, np.float32(0), np.float32(-np.inf))
-        for part in recommending.blocks_of(len(user_rows), len(self.items), k):
+        size, ranker = len(self.items), None
+        parts = recommending.blocks_of(len(user_rows), size, k)
+        # Tiles are faster for many users and items, but take a while to lay out.
+        if len(user_rows) >= _TILED_USERS and size >= _TILED_ITEMS and not self._is_past(moments):
+            ranker = ranking.ranker(np.arange(size) if allowed is None else np.flatnonzero(allowed))
+            parts = _tiles(len(user_rows), 2 * k)
+
+        def block(part: slice) -> recommending.Block:
             rows, session = user_rows[part], _within(sessions, part)
-            scores = self.scores(self.requests(rows, moments[part], session))
-            if barrier is not None:
-                scores += barrier
-            if not asked.include_rated:
-                scores[self._seen(rows, session)] = -np.inf
-            penalty = functools.partial(recommending.dislike, stars, rows) if stars else None
-            who, item_rows, values = recommending.best(scores, k, penalty)
-            values = stars.predict_rows(rows[who], item_rows) if stars else values
-            yield recommending.Block.of(part, who, item_rows, values)
+            found = self.requests(rows, moments[part], session)
+            who, had = (_NOTHING, _NOTHING) if asked.include_rated else self._seen(rows, session)
+
+            def dislike(some: Array, item_rows: Array) -> Array:
+                assert stars is not None
+                return recommending.dislike(stars, rows[some], item_rows)
+
+            def shortlist(some: Array, count: int) -> tuple[Array, Array]:
+                assert ranker is not None
+                is_own = np.isin(who, some)
+                left_out = np.searchsorted(some, who[is_own]), had[is_own]
+                return ranking.shortlist(ranker, found.take(some), left_out, count)
+
+            penalty = dislike if stars else None
+            if ranker is None:
+                scores = self.scores(found)
+                if barrier is not None:
+                    scores += barrier
+                scores[who, had] = -np.inf
+                best = recommending.best(scores, k, penalty)
+            else:
+                best = recommending.best_of(shortlist, (len(rows), size), k, penalty)
+            values = stars.predict_rows(rows[best[0]], best[1]) if stars else best[2]
+            return recommending.Block.of(part, best[0], best[1], values)
+
+        yield from recommending.in_parallel(block, parts)
 
     def similar_blocks(
         self, item_rows: Array, k: int, filters: recommending.Filters
@@ -194,6 +225,11 @@ class Model(contents.Contents):
             if allowed is not None:
                 scores[:, ~allowed] = -np.inf
             yield recommending.Block.of(part, *recommending.best(scores, k))
+
+
+def _tiles(users: int, k: int) -> Iterator[slice]:
+    """Blocks of users for a `top.Ranker`."""
+    return arrays.slices(users, max(1, min(_USERS_AT_ONCE, 1_000_000 // k)))
 
 
 def _within(sessions: tuple[Array, Array], part: slice) -> tuple[Array, Array]:

@@ -5,9 +5,13 @@ site and a bookshop, a stray date in the far future fades nothing, and after the
 popularity stays as it was.
 """
 
+import functools
+from collections.abc import Iterator
+
 import numpy as np
 
 from r3_keras.data import datasets
+from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
 # Added to a count before its logarithm is taken.
@@ -63,7 +67,36 @@ class Popularity:
         first = item_rows * np.int64(len(self._faded))
         at = np.searchsorted(self._keys, first + ticks[:, None]) - 1
         logs = self._logs.take(at, axis=0) - self._faded[ticks, None].astype(np.float32)
-        return np.exp(np.where((self._keys[at] >= first)[..., None], logs, np.float32(-99)))
+        return np.exp(np.where((self._keys[at] >= first)[..., None], logs, np.float32(-69)))
+
+    @functools.cached_property
+    def _by_time(self) -> tuple[Array, Array]:
+        """The rows' items by time, and where each distinct time's begin."""
+        items, ticks = np.divmod(self._keys[1:], len(self._faded))
+        return items[np.argsort(ticks)], arrays.starts_of(
+            np.bincount(ticks, None, len(self._faded))
+        )
+
+    def sweep(self, moments: Array, items: int) -> Iterator[Array]:
+        """Yields [half-lives, items] `counts` at each rising moment, always in the same array.
+
+        From one moment to the next the counts fade, and only the items with rows are looked up.
+        """
+        counts, ticks = (
+            np.zeros((self._logs.shape[1], items), np.float32),
+            np.searchsorted(self._moments, moments),
+        )
+        for at, tick in enumerate(ticks):
+            changed = np.arange(items)
+            if at:
+                (by_time, starts), before = self._by_time, ticks[at - 1]
+                counts *= np.exp(self._faded[before] - self._faded[tick]).astype(np.float32)[
+                    :, None
+                ]
+                counts += np.float32(1e-30)  # Denormal numbers are slow.
+                changed = np.unique(by_time[starts[before] : starts[tick]])
+            counts[:, changed] = self.counts(changed[None], moments[at, None])[0].T
+            yield counts
 
 
 def features(counts: Array) -> Array:

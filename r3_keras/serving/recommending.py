@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import importlib.util
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from r3_keras import errors
 from r3_keras.data import ids, moments
-from r3_keras.numerics import arrays
+from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.serving import factors, lists, recent, top
 
@@ -107,25 +108,52 @@ def blocks_of(count: int, items: int, k: int) -> Iterator[slice]:
     return arrays.slices(count, max(min(_CELLS_AT_ONCE // max(items, 8 * k), 512), 1))
 
 
+def in_parallel(work: Callable[[slice], Block], parts: Iterable[slice]) -> Iterator[Block]:
+    """`map`, on every core where there are several blocks and BLAS can be held to one thread."""
+    parts = list(parts)
+    if len(parts) < 2 or not importlib.util.find_spec("threadpoolctl"):
+        yield from map(work, parts)
+        return
+    for some in arrays.slices(len(parts), 8 * parallel.cores()):
+        with parallel.single_threaded_blas():
+            blocks = list(parallel.imap(work, parts[some]))
+        yield from blocks
+
+
 def best(
-    scores: Array, k: int, penalty: Callable[[Array], Array] | None = None
+    scores: Array, k: int, penalty: Callable[[Array, Array], Array] | None = None
 ) -> tuple[Array, Array, Array]:
-    """(Row, column, score) of each row's `k` best finite scores, less a `penalty` of 0 or more.
+    """(Row, column, score) of each row's `k` best finite scores, less a `penalty` of 0 or more."""
+
+    def shortlist(rows: Array, size: int) -> tuple[Array, Array]:
+        own = scores if len(rows) == len(scores) else scores[rows]
+        columns = np.sort(top.largest(own, size), axis=1)
+        return columns, own[np.arange(len(own))[:, None], columns]
+
+    return best_of(shortlist, scores.shape, k, penalty)
+
+
+def best_of(
+    shortlist: Callable[[Array, int], tuple[Array, Array]],
+    shape: tuple[int, ...],
+    k: int,
+    penalty: Callable[[Array, Array], Array] | None,
+) -> tuple[Array, Array, Array]:
+    """The same, from what gives some rows' largest few scores and their columns.
 
     The penalty is computed for a short list alone, which grows until nothing outside it can win.
     """
+    rows, k = np.arange(shape[0]), min(k, shape[1])
     size = k if penalty is None else 2 * k + 16
-    while True:
-        columns = np.sort(top.largest(scores, size), axis=1)
-        plain = np.take_along_axis(scores, columns, 1)
-        final = plain if penalty is None else plain - penalty(columns)
-        order = np.argsort(-final, axis=1, kind="stable")[:, :k]
-        final = np.take_along_axis(final, order, 1)
-        if size >= scores.shape[1] or (final[:, -1] >= plain.min(axis=1)).all():
-            break
-        size *= 4
+    chosen, final = np.empty((shape[0], k), np.int64), np.empty((shape[0], k))
+    while len(rows):
+        columns, plain = shortlist(rows, min(size, shape[1]))
+        lowered = plain if penalty is None else plain - penalty(rows, columns)
+        cells = np.arange(len(rows))[:, None], np.argsort(-lowered, axis=1, kind="stable")[:, :k]
+        chosen[rows], final[rows] = columns[cells], lowered[cells]
+        rows, size = rows[(final[rows, -1] < plain.min(axis=1)) & (size < shape[1])], 4 * size
     who, ranks = np.nonzero(np.isfinite(final))
-    return who, columns[who, order[who, ranks]], final[who, ranks]
+    return who, chosen[who, ranks], final[who, ranks]
 
 
 def dislike(stars: factors.RatingPredictor, user_rows: Array, item_rows: Array) -> Array:

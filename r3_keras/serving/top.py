@@ -9,56 +9,72 @@ _CHUNK = 1024
 
 
 class Ranker:
-    """Ranks candidate items by the dot product of `FactorModel.vectors`.
+    """Ranks candidate items by a dot product, in tiles that stay in the cache.
 
-    Items are scanned by falling offset. A chunk is skipped for a user when its largest offset plus
-    the product of the largest factor lengths cannot beat what that user already has.
+    The vectors begin with `offsets` columns that are large for likely items, by whose sum the
+    items are scanned. A chunk is skipped for a user when those columns at their best, plus the
+    product of the lengths of the rest, cannot beat what that user already has.
     """
 
-    def __init__(self, items: Array, candidates: Array) -> None:
-        self._rows = candidates[np.argsort(-items[candidates, 1], kind="stable")]
+    def __init__(self, items: Array, candidates: Array, offsets: int = 2) -> None:
+        self._rows = candidates[np.argsort(-items[candidates, :offsets].sum(1), kind="stable")]
         self._places = np.full(len(items), -1)
         self._places[self._rows] = np.arange(len(self._rows))
-        self._items = items[self._rows]
-        self._lengths = np.linalg.norm(self._items[:, 2:], axis=1)
+        self._items, self._offsets = items[self._rows], offsets
+        own, lengths = self._items[:, :offsets], np.linalg.norm(self._items[:, offsets:], axis=1)
+        extremes = np.c_[own, -own, lengths * 1.001]  # Room for rounding.
+        self._most = np.maximum.reduceat(extremes, np.arange(0, len(own), _CHUNK))
 
     def best(
-        self, users: Array, rated: tuple[Array, Array], count: int
+        self, users: Array, changes: tuple[Array, Array, Array], count: int
     ) -> tuple[Array, Array, Array]:
         """The top items of a block of users.
 
         Args:
             users: [users, width] vectors.
-            rated: The (position in the block, item row) pairs to leave out.
+            changes: (Position in the block, item row, amount) to add to some dot products. A
+                pair has at most one finite amount, and -inf leaves the item out.
             count: The most items for each user.
 
         Returns:
-            Positions in the block, item rows and dot products, by user and then best first.
+            Positions in the block, item rows and scores, by user and then best first.
         """
-        seen_places = self._places[rated[1]]
-        order = np.argsort(seen_places)
-        seen_users, seen_places = rated[0][order], seen_places[order]
-        lengths = np.linalg.norm(users[:, 2:], axis=1) * 1.001  # Room for rounding.
+        size = (2 * count // _CHUNK + 1) * _CHUNK
+        parts = list(arrays.slices(len(self._rows), size))
+        places = self._places[changes[1]]
+        order = np.argsort(
+            (places // size).astype(np.min_scalar_type(-len(parts) - 1)), kind="stable"
+        )
+        whose, places, amounts = changes[0][order], places[order], changes[2][order]
+        bounds = np.searchsorted(places // size, np.arange(len(parts) + 1))
+        own, lengths = users[:, : self._offsets], np.linalg.norm(users[:, self._offsets :], axis=1)
+        most = np.maximum.reduceat(self._most, np.arange(0, len(self._most), size // _CHUNK))
+        reaches = most @ np.c_[np.maximum(own, 0), np.maximum(-own, 0), lengths].T
+        lifts, is_in = np.zeros_like(reaches), places >= 0
+        np.maximum.at(lifts.ravel(), (places // size * len(users) + whose)[is_in], amounts[is_in])
+        reaches += lifts + 1e-5 * np.abs(reaches)
         floor = np.full(len(users), -np.inf, np.float32)
         found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
-        for number, part in enumerate(arrays.slices(len(self._rows), max(_CHUNK, 2 * count))):
-            reach = users[:, 0] + self._items[part.start, 1] + lengths * self._lengths[part].max()
-            active = np.flatnonzero(reach + 1e-5 * np.abs(reach) >= floor)
-            if len(active):
+        for number, part in enumerate(parts):
+            is_active = reaches[number] >= floor
+            if len(active := np.flatnonzero(is_active)):
                 scores = users[active] @ self._items[part].T
-                low, high = np.searchsorted(seen_places, [part.start, part.stop])
-                at = np.minimum(np.searchsorted(active, seen_users[low:high]), len(active) - 1)
-                hit = active[at] == seen_users[low:high]
-                scores[at[hit], seen_places[low:high][hit] - part.start] = -np.inf
+                at = bounds[number] + np.flatnonzero(
+                    is_active[whose[bounds[number] : bounds[number + 1]]]
+                )
+                cells = (
+                    (np.cumsum(is_active) - 1)[whose[at]] * scores.shape[1]
+                    + places[at]
+                    - part.start
+                )
+                np.add.at(scores.ravel(), cells, amounts[at])
                 bar = floor[active]
                 if number == 0 and scores.shape[1] > count:
                     bar = np.nextafter(np.partition(scores, -count, axis=1)[:, -count], -np.inf)
                 better = np.flatnonzero(scores > bar[:, None])
                 who, what = np.divmod(better, scores.shape[1])
                 found.append((active[who], what + part.start, scores.ravel()[better]))
-            if (
-                number & (number + 1) == 0
-            ):  # Floors rise ever more slowly, so merge ever less often.
+            if number & (number + 1) == 0:  # Floors rise ever more slowly, so merge less often.
                 found = [_merge(found, count, floor)]
         who, places, scores = _merge(found, count, floor)
         return who, self._rows[places], scores
@@ -88,11 +104,13 @@ def largest(scores: Array, count: int) -> Array:
     if count >= size:
         return np.tile(np.arange(size), (rows, 1))
     depth = int((size / count) ** 0.5)
-    if depth < 3:
+    if depth < 3 or rows * size < 4000:
         return np.argpartition(scores, -count, axis=1)[:, -count:]
     groups = size // depth
     maxima = scores[:, : groups * depth].reshape(rows, depth, groups).max(axis=1)
     members = largest(maxima, count)[:, :, None] + groups * np.arange(depth)
-    rest = np.tile(np.arange(groups * depth, size), (rows, 1))
-    columns = np.hstack([members.reshape(rows, -1), rest])
-    return np.take_along_axis(columns, largest(np.take_along_axis(scores, columns, 1), count), 1)
+    each = np.arange(rows)[:, None]
+    rest = np.arange(groups * depth, size) + 0 * each
+    columns = np.concatenate([members.reshape(rows, -1), rest], axis=1)
+    found = scores.ravel().take(columns + each * size)
+    return columns[each, np.argpartition(found, -count, axis=1)[:, -count:]]

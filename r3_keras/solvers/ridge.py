@@ -20,13 +20,14 @@ _CHUNK = 6000  # Regressions solved at once. A power of 2 would make transposes 
 def predict(users: Array, items: Array, rows: datasets.Ratings) -> Array:
     """Both offsets plus the dot product of the factors, for each row."""
 
-    def work(part: slice) -> Array:
-        u, v = users.take(rows.user_rows[part], axis=0), items.take(rows.item_rows[part], axis=0)
-        return u[:, 0] + v[:, 0] + np.einsum("nk,nk->n", u[:, 1:], v[:, 1:])
+    predicted = np.empty(len(rows), np.result_type(users, items))
 
-    return np.concatenate(
-        [np.empty(0, np.float32), *parallel.imap(work, arrays.slices(len(rows), 65_536))]
-    )
+    def work(part: slice) -> None:
+        u, v = users.take(rows.user_rows[part], axis=0), items.take(rows.item_rows[part], axis=0)
+        predicted[part] = u[:, 0] + v[:, 0] + np.einsum("nk,nk->n", u[:, 1:], v[:, 1:])
+
+    parallel.each(work, arrays.slices(len(rows), 16_384))
+    return predicted
 
 
 class Side:
@@ -93,8 +94,7 @@ class Side:
                 draws[part] = _back(lower, lower[width] + noise[:, part]).T
             means[part] = _back(lower, lower[width]).T
 
-        for _ in parallel.imap(work, self._chunks):
-            pass
+        parallel.each(work, self._chunks)
         return means, draws
 
 
@@ -112,8 +112,7 @@ def _products(other: Array, weights: Array | None) -> tuple[Array, Array]:
         columns = [x[at:] * weighted[at] for at in range(width)]
         products[part] = np.concatenate([*columns, weighted * offset]).T
 
-    for _ in parallel.imap(work, arrays.slices(size, _CHUNK)):
-        pass
+    parallel.each(work, arrays.slices(size, 2000))
     return design, products
 
 

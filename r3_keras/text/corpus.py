@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from r3_keras.data import datasets, texts
-from r3_keras.numerics import arrays
+from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import own_vectors, review_vectors, word_vectors
 from r3_keras.text import tokens as tokens_module
@@ -113,13 +113,19 @@ def summary(
         return None
     sums = {side: np.zeros((reviews.side(side)[1], width), np.float32) for side in sides}
     total = np.zeros(width, np.float32)
-    for part in arrays.slices(len(used), 65_536):
-        batch = vectors[used[part], :width].astype(np.float32)
-        total += batch.sum(axis=0)
+
+    def summed(part: slice) -> tuple[Array, dict[str, tuple[Array, Array]]]:
+        batch, found = vectors[used[part], :width].astype(np.float32), {}
         for side in sides:
             present, own = np.unique(reviews.side(side)[0][used[part]], return_inverse=True)
             cells = (np.ones(len(own), np.float32), (own, np.arange(len(own))))
-            sums[side][present] += sparse.csr_array(cells) @ batch
+            found[side] = present, sparse.csr_array(cells) @ batch
+        return batch.sum(axis=0), found
+
+    for whole, found in parallel.imap(summed, arrays.slices(len(used), 16_384)):
+        total += whole
+        for side, (present, own) in found.items():
+            sums[side][present] += own
     counts = {side: reviews.take(used).counts(side).astype(np.float32) for side in sides}
     for side in sides:
         sums[side] -= np.outer(counts[side], total / len(used))

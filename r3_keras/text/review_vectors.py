@@ -13,6 +13,8 @@ from r3_keras.text import tokens as tokens_module
 _SAMPLE_ROWS = 60_000
 _MAX_WORDS = 20_000
 _LEAST_REVIEWS = 3
+# More passes give the rating model no better features.
+_PASSES = 1
 
 
 def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
@@ -66,7 +68,7 @@ class Encoder:
             products = parallel.imap(lambda part: part.T @ (part @ basis), parts)
             return sum(products) / np.float32(len(rows)) - np.outer(mean, mean @ basis)
 
-        variances, components = linalg.top_components(covariance_times, words, width)
+        variances, components = linalg.top_components(covariance_times, words, width, _PASSES)
         return cls(kept, idf, components / np.sqrt(variances))
 
     def batches(self, tokens: tokens_module.Tokens) -> Iterator[tuple[slice, Array]]:

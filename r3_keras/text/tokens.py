@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from r3_keras.data import texts
-from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics import arrays, machine, parallel
 from r3_keras.numerics.arrays import Array
 
 PADDING, UNKNOWN = 0, 1
@@ -119,5 +119,5 @@ def tokenize(reviews: texts.Texts, vocabulary: list[str] | None = None) -> Token
         np.take(places, local, out=ids[end : end + len(local)], mode="clip")
         starts[positions], lengths[positions] = end + arrays.starts_of(counts), counts
         places, end = places[len(words) :], end + len(local)
-    pa.default_memory_pool().release_unused()
+    machine.release_memory()
     return Tokens(vocabulary, ids, starts, lengths)
