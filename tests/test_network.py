@@ -10,7 +10,7 @@ from experiments.bench import literal
 from r3_keras import network as network_package
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics
-from r3_keras.network import steps
+from r3_keras.network import steps, tables
 from r3_keras.solvers import priors, ridge
 from r3_keras.text import corpus
 
@@ -93,6 +93,23 @@ def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
     batch["rating.share"] *= 0
     next(steps.Trainer(network.objective, 0.01).each_step(lambda _: iter([batch]), 0, 0))()
     assert np.flatnonzero(network.rating_head(pairs).numpy() != before).tolist() == [reviewed]
+
+
+def test_large_tables_take_adams_steps_and_pooled_ones_stay_close(split, monkeypatch):
+    train = split.data.train
+
+    def moved(least, pooled, size):
+        monkeypatch.setattr(tables, "LEAST_SIZE", least)
+        monkeypatch.setattr(tables, "MOST_POOLED", pooled)
+        network = build(r3_keras.R3(l2=1.0), train)
+        start, trainer = network.tables()[0], steps.Trainer(network.objective, 0.002)
+        for step in trainer.each_step(lambda share: network.batches(size, share), 0, 0):
+            step()
+        return (network.tables()[0] - start).ravel()
+
+    plain, pooled = moved(1e9, 1, 4), moved(1, 4, 4)
+    np.testing.assert_allclose(moved(1, 1, 4), plain, atol=2e-4)
+    assert 1e-3 < np.linalg.norm(pooled - plain) / np.linalg.norm(plain) < 0.25
 
 
 def test_the_review_head_learns_a_planted_signal_and_the_best_epoch_is_restored(split, caplog):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import pathlib
 import tempfile
 import threading
@@ -14,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from r3_keras.data import columnar
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 
@@ -24,10 +22,9 @@ _BATCH_ROWS = 16_384
 
 def hashes_of(text: pa.Array) -> Array:
     """Each string's XXH3, which no release can change, for finding copies; 0 for no text."""
-    data, offsets = columnar.bytes_of(text)
-    pieces = (data[start:end] for start, end in itertools.pairwise(offsets.tolist()))
+    pieces = text.fill_null("").view(pa.binary()).to_numpy(zero_copy_only=False)
     hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, pieces), np.uint64, len(text))
-    return (hashes | np.uint64(1)) * (np.diff(offsets) > 0)
+    return (hashes | np.uint64(1)) * pieces.astype(bool)
 
 
 class Store:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.network import devices, keras, layers
+from r3_keras.network import devices, keras, layers, tables
 from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array, Arrays
 
@@ -76,56 +76,69 @@ class Trainer:
     ) -> None:
         self.objective, self.weights, self._xla = objective, objective.trainable_weights, xla
         self._strategy = devices.strategy() if distribute else None
+        is_plain = xla and not (distribute or weight_decay) and devices.on_tensorflow()
+        large = tables.large(objective) if is_plain and devices.name().startswith("CPU") else []
+        self._others = [w for w in self.weights if not any(w is table for table in large)]
         with building(0, distribute=distribute):
             self.optimizer = keras.optimizers.Adam(learning_rate, weight_decay=weight_decay)
             self.optimizer.exclude_from_weight_decay(undecayed)
-            self.optimizer.build(objective.trainable_weights)
+            self.optimizer.build(self._others)
+        self._tables = [tables.Adam(self.optimizer, table) for table in large]
+        self._state = [*self.weights, *self.optimizer.variables]
+        self._state += [moment for own in self._tables for moment in own.moments]
         objective.optimizer = self.optimizer  # Where Keras's callbacks look for it.
         self._replicas, self._local = 1, [0]
         self._step = self._tensorflow_step() if devices.on_tensorflow() else self._keras_step()
 
     def snapshot(self) -> Arrays:
         """The weights and Adam's state."""
-        variables = [*self.weights, *self.optimizer.variables]
-        return {str(at): layers.value(variable) for at, variable in enumerate(variables)}
+        return {str(at): layers.value(variable) for at, variable in enumerate(self._state)}
 
     def restore(self, snapshot: Arrays) -> None:
         """Undoes whatever happened since `snapshot`."""
-        for at, variable in enumerate([*self.weights, *self.optimizer.variables]):
+        for at, variable in enumerate(self._state):
             variable.assign(snapshot[str(at)])
 
     def _keras_step(self) -> Callable[[list[Arrays]], Any]:
         def column(at: int) -> keras.metrics.Metric:
             return keras.metrics.MeanMetricWrapper(lambda _, out: out[:, at], name=f"error{at:02}")
 
-        columns = [column(at) for at in range(1, self.objective.output.shape[1])]
+        columns = [column(at) for at in range(self.objective.output.shape[1])]
         self.objective.compile(self.optimizer, lambda _, out: out[:, 0], metrics=columns)
 
         def step(batches: list[Arrays]) -> Array:
             self.objective.reset_metrics()
-            return np.array(self.objective.train_on_batch(batches[0], np.zeros(1)))
+            return np.array(self.objective.train_on_batch(batches[0], np.zeros(1))[1:])
 
         return step
 
     def _tensorflow_step(self) -> Callable[[list[Arrays]], Any]:
         import tensorflow as tf
 
-        strategy, weights = self._strategy, self.objective.trainable_weights
+        strategy, weights = self._strategy, [*self._others, *(own.table for own in self._tables)]
 
         def step(batch: Arrays) -> Any:
-            with tf.GradientTape() as tape:
+            with tf.GradientTape() as tape, contextlib.ExitStack() as stack:
+                for own in self._tables:
+                    stack.enter_context(own.unpenalised())
                 out = self.objective(batch, training=True)[0]
-                loss = out[0] + sum(self.objective.losses)
-                own = loss / self._replicas
+                loss = (out[0] + sum(self.objective.losses)) / self._replicas
             # Keras's Adam does not merge repeated IDs in a sparse gradient, so make each dense.
-            found = tape.gradient(own, [weight.value for weight in weights])
-            pairs = zip(found, weights, strict=True)
+            found = tape.gradient(loss, [weight.value for weight in weights])
+            pairs = zip(found, self._others, strict=False)
             self.optimizer.apply_gradients([(tf.convert_to_tensor(g), w) for g, w in pairs])
-            return tf.concat([[loss], out[1:]], 0)
+            return out, [_by_rows(gradient) for gradient in found[len(self._others) :]]
 
         if strategy is None:
             compiled = tf.function(step, jit_compile=self._xla, autograph=False)
-            return lambda batches: compiled(batches[0])
+
+            def alone(batches: list[Arrays]) -> Any:
+                out, found = compiled(batches[0])
+                for own, gradient in zip(self._tables, found, strict=True):
+                    own.add(*gradient)
+                return out
+
+            return alone
 
         self._replicas = strategy.num_replicas_in_sync
         numbers = strategy.experimental_distribute_values_from_function(
@@ -138,7 +151,7 @@ class Trainer:
             own = strategy.experimental_distribute_values_from_function(
                 lambda context: batches[self._local.index(context.replica_id_in_sync_group)]
             )
-            return strategy.reduce("MEAN", strategy.run(step, (own,)), axis=None)
+            return strategy.reduce("MEAN", strategy.run(step, (own,))[0], axis=None)
 
         return lambda batches: self._together(lambda: mirrored(batches))
 
@@ -175,4 +188,14 @@ class Trainer:
         streams = zip(
             *(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True
         )
-        return (functools.partial(self._step, list(batch)) for batch in parallel.prefetch(streams))
+        for batch in parallel.prefetch(streams):
+            yield functools.partial(self._step, list(batch))
+        for own in self._tables:
+            own.flush()
+
+
+def _by_rows(gradient: Any) -> tuple[Any, Any]:
+    """A table's gradient as rows and their values. Only a lookup gives a sparse one."""
+    if hasattr(gradient, "indices"):
+        return gradient.indices, gradient.values
+    return keras.ops.arange(gradient.shape[0]), gradient

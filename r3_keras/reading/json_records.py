@@ -1,7 +1,9 @@
 """JSON Lines and JSON arrays, parsed by DuckDB a block at a time."""
 
 import contextlib
+import functools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 
@@ -79,8 +81,14 @@ def _elements(text: Iterable[bytes], reading: options.Reading) -> Iterator[Recor
             raise reading.error(f"not a valid JSON array ({reason}); save it again.") from error
 
 
+@functools.cache
+def _database(_process: int) -> duckdb.DuckDBPyConnection:
+    """Blocks are already parsed side by side, and DuckDB's own threads would only contend."""
+    return duckdb.connect(config={"threads": 1})
+
+
 def _select(records: pa.Array, query: str) -> pa.Table:
-    with duckdb.cursor() as connection:
+    with _database(os.getpid()).cursor() as connection:
         relation = connection.from_arrow(pa.table({"record": records}))
         result = relation.query("records", query)
         assert result is not None
