@@ -5,11 +5,13 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import r3_keras
 from r3_keras.data import datasets, splits
 from r3_keras.network import steps
-from r3_keras.ranking import batches, blend, method
+from r3_keras.ranking import batches, blend, method, neighbours
+from r3_keras.serving import model as model_module
 from r3_keras.serving import popularity, recommending, top
 from r3_keras.storage import checkpoints
 from tests import helpers
@@ -88,13 +90,41 @@ def test_the_best_equal_brute_force_under_a_penalty(size, k):
         np.sort(np.take_along_axis(scores, top.largest(scores, k), 1)), np.sort(scores)[:, -k:]
     )
     who, _, values = recommending.best(
-        scores, k, lambda columns: np.take_along_axis(penalties, columns, 1)
+        scores, k, lambda rows, columns: np.take_along_axis(penalties[rows], columns, 1)
     )
     expected = -np.sort(penalties - scores)[:, :k]
     assert (values.tolist(), who.tolist()) == (
         expected[np.isfinite(expected)].tolist(),
         np.nonzero(np.isfinite(expected))[0].tolist(),
     )
+
+
+@pytest.mark.parametrize("asked", [{}, {"where": "price<9"}, {"include_rated": True, "k": 300}])
+def test_lists_made_in_tiles_equal_those_made_one_by_one(shop, monkeypatch, asked):
+    new = helpers.shop_items([25, 26])
+    model = r3_keras.update(shop, items=new)
+    users = ["stranger", *model.users.strings(slice(600))]
+    asked = asked | {"after": [["2-11", "2-12"] * (at % 2) for at in range(len(users))]}
+    monkeypatch.setattr(top, "_CHUNK", 16)
+    dense = model.recommend(users, **asked)
+    for name in ("_TILED_USERS", "_TILED_ITEMS"):
+        monkeypatch.setattr(model_module, name, 1)
+    monkeypatch.setattr(model_module.Model, "scores", None)
+    tiled = model.recommend(users, **asked)
+    assert [len(own) for own in tiled] == [len(own) for own in dense]
+    alike = [
+        a == b
+        for both in zip(tiled, dense, strict=True)
+        for a, b in zip(*map(names, both), strict=True)
+    ]
+    assert np.mean(alike) > 0.995  # Near ties may fall either way.
+
+
+def test_a_term_is_worth_more_where_it_carries_over_to_the_next_item(rows):
+    read = splits.for_training(r3_keras.read(rows[rows.item != "craze"]))
+    aisle, step = np.array([item.split("-") for item in read.items.strings()], int).T
+    terms = sparse.csr_array(np.c_[aisle == 0, (aisle + step) % 8 == 0].astype(np.float32))
+    assert neighbours.worth(terms, read) == pytest.approx([np.log(8), np.log(1.1)], abs=0.1)
 
 
 def test_the_blends_terms_add_up_to_the_served_scores(shop):
@@ -230,7 +260,8 @@ def test_an_update_moves_lists_and_popularity_and_places_a_new_item(shop, rows):
     assert "hit" in names(updated.recommend(k=2)[0])
     assert {item[0] for item in names(updated.similar(["hit"], 5, exclude=["craze"])[0])} == {"3"}
     moved = r3_keras.update(shop, news[:1].assign(item="6-6"))
-    assert "6-7" in names(moved.recommend(fans[:1], 2)[0])
+    before, after = (names(model.recommend(fans[:1], 20)[0]) for model in (shop, moved))
+    assert "6-7" in set(after[:8]) - set(before)
 
 
 def test_filters_and_wrong_requests(shop):

@@ -56,7 +56,7 @@ def test_intervals_cover_calm_and_erratic_users_alike_and_beat_one_width(r3, tmp
     )
     table = pd.DataFrame({"user": users, "item": items, "rating": ratings})
     train, test = table[table.index % 24 < 20], table[table.index % 24 >= 20]
-    model = helpers.train_stars(train, rank=1, solves=r3_keras.Solves(sweeps=16))
+    model = helpers.train_stars(train, rank=1, solves=r3_keras.Solves(sweeps=32))
     for coverage in (0.8, 0.9):
         predicted, low, high = model.predict(test.user, test.item, interval=coverage)
         is_covered = test.rating.between(low, high)

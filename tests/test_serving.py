@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import io
 import json
+import pickle
 import subprocess
 import sys
 from concurrent import futures
@@ -51,6 +52,22 @@ def test_numbers_and_untidy_ids_find_their_rows():
     assert index.rows(["42 ", "007"]).tolist() == [0, 2]
     with pytest.raises(r3_keras.InputError):
         index.rows("42")
+
+
+def test_one_pair_gets_what_a_batch_gives(model, frame):
+    names = [f"{n:x}" * (n % 19 + 1) for n in range(3000)] + ["é"]
+    odd = ["", " 1 ", "1" * 99, "absent", "\t", 111, 111.0, None]
+    for index in (
+        ids.IdIndex.of(dict.fromkeys(names)),
+        ids.IdIndex.of(["111"]),
+        ids.IdIndex.of([]),
+    ):
+        assert [index.row(one) for one in names + odd] == index.rows(names + odd).tolist()
+    users, items = [*frame.user[:200], "?", " " + frame.user[0]], [*frame.item[:201], "?"]
+    for stars in (model.stars, dataclasses.replace(model.stars, link=None, scale=(3.5, 4))):
+        singly = [stars.predict([u], [i])[0] for u, i in zip(users, items, strict=True)]
+        assert singly == pytest.approx(stars.predict(users, items), abs=1e-4)
+        assert pickle.loads(pickle.dumps(stars)).predict(users[:1], items[:1]) == singly[0]
 
 
 def test_predict_keeps_order_and_flags_unknown_ids(r3, folder, model, frame, tmp_path):
@@ -255,6 +272,6 @@ def test_text_stays_text_in_every_table_format():
     ]
     assert r"| a\|\<b\>\\input{x}\_% |" in table.markdown()
     assert (
-        r"a\textbar{}\textless{}b\textgreater{}\textbackslash{}input\{x\}\_\% \\" in table.latex()
+        r"a\textbar{}\textless{}b\textgreater{}\textbackslash{}input\{x\}\_\% \\" in table.latex("a")
     )
     assert "\x1b" not in reports.Table("\x1b[2J", ["a"], [["\x1b"]]).text()

@@ -53,6 +53,9 @@ def main() -> None:
             weights = copy.deepcopy(model.lightning_model.state_dict())
         if epoch - best["epoch"] >= patience:
             break
+        if seconds > (settings["seconds"] or np.inf):
+            best["is_cut"] = True
+            break
     model.lightning_model.load_state_dict(weights)
     found = lists(rows["user_id"].unique(), dataset.Dataset.construct(rows), _LISTED)
     grid = np.full((rows["user_id"].max() + 2, _LISTED), -1, np.int32)

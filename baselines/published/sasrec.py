@@ -23,6 +23,7 @@ class Sasrec:
         epochs: The most epochs.
         patience: Epochs with no better NDCG on a sample of users' last rows before stopping; more
             on small data.
+        seconds: The most seconds of training.
     """
 
     python: pathlib.Path
@@ -30,6 +31,7 @@ class Sasrec:
     dropout: float = 0.4
     epochs: int = 200
     patience: int = 5
+    seconds: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "python", process.find_program(self.python, "SASREC_PYTHON"))

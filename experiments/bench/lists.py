@@ -95,11 +95,16 @@ def beside_sasrec(request: timing.Request) -> reports.Table:
         out = pathlib.Path(scratch, "model")
         ours = timing.r3("train", request.file("data"), "--out", out, *["--ordered"] * is_ordered)
         cells = [timing.show(*ours), f"{_ndcg(questions, r3_keras.load(out), at=None):.4f}"]
-    network = sasrec.Sasrec(python=pathlib.Path(request.file("sasrec_python")))
+    network = sasrec.Sasrec(
+        python=pathlib.Path(request.file("sasrec_python")), seconds=12 * ours[0]
+    )
     fitted = network.fit(datasets.TrainingData(rows, rows.held_out(slice(0))), seed=0)
     users = rows.users.rows(questions.rows.users.keys)
     ndcg = questions.gains(fitted.lists(users, questions.moments, K), rows.items, K).mean()
     epoch, seconds = fitted.best["epoch"], fitted.best["seconds"]
-    cells += [f"{timing.show(seconds)}, {epoch} epochs", f"{ndcg:.4f}", f"{seconds / ours[0]:.1f}×"]
+    least = "at least " * ("is_cut" in fitted.best)
+    cells += [f"{timing.show(seconds)}, {epoch} epochs", f"{ndcg:.4f}"]
+    cells.append(f"{least}{seconds / ours[0]:.1f}×")
+    notes = ["SASRec is stopped after 12 times our time, if its validation has not settled."]
     header = ["r3 train", "Our NDCG@10", "SASRec", "Its NDCG@10", "Ratio of times"]
-    return reports.Table(f"Training on {request.name}", header, [cells])
+    return reports.Table(f"Training on {request.name}", header, [cells], notes)
