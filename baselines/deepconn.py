@@ -151,7 +151,9 @@ class Tower:
         # silence every unit above. Standardising them is linear, so it folds into the next layer.
         self._norm = keras.layers.BatchNormalization(center=False, scale=False)
         self._dense = keras.layers.Dense(
-            settings.width, bias_initializer=keras.initializers.Constant(0.1)
+            settings.width,
+            kernel_initializer=keras.initializers.RandomNormal(stddev=0.01),
+            bias_initializer=keras.initializers.Constant(0.1),
         )
 
     def __call__(self, words: Tensor, tokens: Tensor) -> Tensor:

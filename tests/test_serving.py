@@ -271,7 +271,7 @@ def test_text_stays_text_in_every_table_format():
         "a|<b>\\input{x}_%",
     ]
     assert r"| a\|\<b\>\\input{x}\_% |" in table.markdown()
-    assert (
-        r"a\textbar{}\textless{}b\textgreater{}\textbackslash{}input\{x\}\_\% \\" in table.latex("a")
+    assert r"a\textbar{}\textless{}b\textgreater{}\textbackslash{}input\{x\}\_\% \\" in table.latex(
+        "a"
     )
     assert "\x1b" not in reports.Table("\x1b[2J", ["a"], [["\x1b"]]).text()

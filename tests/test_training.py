@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import r3_keras
+from r3_keras.api import training
 from r3_keras.evaluation import metrics
 from r3_keras.storage import checkpoints
 from tests.helpers import train_stars
@@ -36,6 +37,16 @@ def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
     assert "word2vec trained on the training text; CPU" in done.stdout
     here = train_stars(frame, preset="paper", l2=10.0, epochs=2)
     assert np.array_equal(here.stars.item_table, r3_keras.load(tmp_path / "m").stars.item_table)
+
+
+def test_the_paper_preset_leaves_the_offsets_to_validation_unless_told():
+    def tried(**changes):
+        return [
+            getattr(own, "offsets", False) for own in training.Plan.of("paper", **changes).ratings
+        ]
+
+    assert tried() == [False] * 3 + [True] * 3
+    assert (tried(offsets=False), tried(offsets=True, l2=1.0)) == ([False] * 3, [True])
 
 
 ODD_FILES = {

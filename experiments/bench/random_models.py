@@ -37,11 +37,11 @@ def stars(
     )
 
 
-def with_lists(tables: model.Model, width: int = 64) -> model.Model:
+def with_lists(tables: model.Model, width: int = 64, *, popular: bool = True) -> model.Model:
     """The same with a list model of the default's shape, whose counts have a long tail."""
     rng, items = np.random.default_rng(0), len(tables.items)
     window = recent.Window(20, True, float(tables.history.times.max()), (1.0, 3.0))
-    counts = (rng.pareto(1.2, (items, 1)) * [0.01, 0.08, 0.6, 10]).astype(np.float32)
+    counts = (rng.pareto(1.2, (items, 1)) * [0.01, 0.08, 0.6, 10] * popular).astype(np.float32)
     shape = items, neighbours.MOST
     ranking = lists.ListModel(
         vectors=arrays.unit_rows(rng.standard_normal((items, width), np.float32)),

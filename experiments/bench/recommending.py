@@ -43,6 +43,7 @@ def many(request: timing.Request) -> reports.Table:
     for category in (serving.CATEGORIES[size] for size in request.sizes):
         models = {
             "Lists": random_models.with_lists(stars := random_models.stars(category)),
+            "Lists, no popularity": random_models.with_lists(stars, popular=False),
             "By rating": stars,
             "By rating, no offsets": random_models.stars(category, offsets=False),
         }
@@ -69,7 +70,4 @@ def single(request: timing.Request) -> reports.Table:
         with tempfile.TemporaryDirectory() as scratch:
             model.save(folder := pathlib.Path(scratch, "model"))
             columns[f"{len(model.items):,} items"] = production.single_requests(folder)
-    rows = [
-        [name, *(own[name] for own in columns.values())] for name in next(iter(columns.values()))
-    ]
-    return reports.Table("One request, on random tables", ["Work", *columns], rows)
+    return timing.side_by_side("One request, on random tables", columns)

@@ -7,6 +7,7 @@ from absl import logging
 
 from experiments import contest
 from experiments.bench import (
+    catalogues,
     lists,
     peers,
     preparation,
@@ -26,6 +27,7 @@ GENERATED = {
     "recommend": recommending.many,
     "single": recommending.single,
     "serve": serving.commands,
+    "catalogue": catalogues.commands,
     "tokens": preparation.tokenising,
     "data": preparation.data,
     "train": training.commands,

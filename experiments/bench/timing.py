@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from r3_keras import errors
+from r3_keras.output import reports
 
 # A child's peak memory starts at its parent's, so a small launcher stands between them.
 _LAUNCHER = """import resource, subprocess, sys, time
@@ -68,6 +69,13 @@ def python(*arguments: object) -> tuple[float, float]:
 def r3(*arguments: object) -> tuple[float, float]:
     """The same for the `r3` command."""
     return python("-m", "r3_keras", *arguments)
+
+
+def side_by_side(title: str, columns: dict[str, dict[str, str]]) -> reports.Table:
+    """A column for each input, and a row for each kind of work."""
+    names = next(iter(columns.values()))
+    rows = [[name, *(own[name] for own in columns.values())] for name in names]
+    return reports.Table(title, ["Work", *columns], rows)
 
 
 def show(elapsed: float, peak: float | None = None) -> str:

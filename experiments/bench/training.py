@@ -99,13 +99,14 @@ def commands(request: timing.Request) -> reports.Table:
                 timing.r3("update", model, news, "--out", model.with_name("updated")),
                 timing.r3("evaluate", model, news),
                 timing.r3("explain", model, "--item", item, "--reviews", path),
+                timing.r3("forget", model, "--item", item, "--out", model.with_name("updated")),
                 timing.r3("export", model, "--format=tables", "--out", model.with_name("tables")),
                 timing.r3(
                     "export", model, "--format=savedmodel", "--out", model.with_name("saved")
                 ),
             ]
         rows.append(
-            [f"{recipe.rows:,}", timing.show(*runs[0]), *(timing.show(run[0]) for run in runs[1:])]
+            [f"{recipe.rows:,}", timing.show(*runs[0]), *(timing.show(*run) for run in runs[1:])]
         )
     header = [
         "Generated rows",
@@ -113,6 +114,7 @@ def commands(request: timing.Request) -> reports.Table:
         "update",
         "evaluate",
         "explain",
+        "forget",
         "export tables",
         "export savedmodel",
     ]

@@ -48,13 +48,16 @@ def with_text(reviews: datasets.Reviews, text: str, seed: int) -> datasets.Revie
 
 
 def _rating_settings(preset: Any, changes: dict[str, Any]) -> list[Any]:
-    """The settings to try: a preset's name leaves the L2 open, and settings stand as given."""
+    """The settings to try. A preset's name leaves open the L2, and with it the paper's offsets."""
     if isinstance(preset, str) or not dataclasses.is_dataclass(preset):
         errors.one_of(PRESETS, preset=preset)
         settings = getattr(method.R3, preset)(**changes)
-        if hasattr(settings, "l2") and "l2" not in changes:
-            return [dataclasses.replace(settings, l2=l2) for l2 in L2_GRID]
-        return [settings]
+        if not hasattr(settings, "l2") or "l2" in changes:
+            return [settings]
+        readings = [settings]
+        if preset == "paper" and "offsets" not in changes:
+            readings.append(method.R3.paper(**changes, offsets=True))
+        return [dataclasses.replace(own, l2=l2) for own in readings for l2 in L2_GRID]
     if isinstance(preset, ratings_method.Plus):
         return [method.R3.plus(**vars(preset) | changes)]
     return [method.R3.paper(**vars(preset) | changes) if changes else preset]

@@ -82,6 +82,9 @@ def add_model_settings(parser: argparse.ArgumentParser) -> None:
     )
     for name, (kind, about) in _MODEL_SETTINGS.items():
         group.add_argument(f"--{name.replace('_', '-')}", type=kind, help=about)
+    group.add_argument(
+        "--offsets", action=argparse.BooleanOptionalAction, help="Eq. 1's (default: tuned)"
+    )
     group.add_argument("--task", choices=("both", "ratings", "lists"), help="default: both")
     group.add_argument("--ordered", action="store_true", help="the rows' order is the sequence")
     add_items(parser)
@@ -97,6 +100,6 @@ def add_items(parser: argparse.ArgumentParser) -> None:
 
 def model_settings(arguments: shell.Arguments) -> dict[str, Any]:
     """The model's and the reader's settings that were given."""
-    return shell.given(
-        arguments, "preset", "task", "ordered", "items", "device", *_MODEL_SETTINGS
-    ) | reading(arguments)
+    names = "preset", "task", "ordered", "items", "device", *_MODEL_SETTINGS
+    offsets = {} if arguments.offsets is None else {"offsets": arguments.offsets}
+    return shell.given(arguments, *names) | offsets | reading(arguments)

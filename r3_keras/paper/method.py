@@ -58,6 +58,11 @@ class Paper:
         """The regularisers that add a head."""
         return self.regularizers
 
+    @property
+    def summary(self) -> str:
+        """The settings that validation chooses."""
+        return f"l2 = {self.l2:g}" + " and offsets" * getattr(self, "offsets", False)
+
     def batch_size_for(self, rows: int) -> int:
         """Unspecified in the paper. Adam updates whole tables, so large ones want large batches."""
         return self.batch_size or min(max(rows // 128, 256), 16_384)
@@ -77,7 +82,7 @@ class Paper:
         """One fit, which finds the number of epochs for the refit."""
         first, figures = None, facts.Validation()
         if job.held.any():
-            logging.info("Validating with l2 = %g.", self.l2)
+            logging.info("Validating with %s.", self.summary)
             data = splits.hold_out(job.rows, job.held)
             first = self.train(data.train, data.validation, job.scale, job.seed)[0]
             figures = first.facts.validation
@@ -86,7 +91,7 @@ class Paper:
         def refit() -> model.Model:
             if first is not None:
                 return first
-            logging.info("Refitting on all rows with l2 = %g.", self.l2)
+            logging.info("Refitting on all rows with %s.", self.summary)
             settings = dataclasses.replace(self, epochs=figures.best_epoch or self.epochs)
             fitted = settings.train(job.rows, None, job.scale, job.seed)[0]
             return fitted.with_facts(validation=figures)

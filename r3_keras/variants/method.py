@@ -66,7 +66,7 @@ class R3(paper_method.Paper):
     def paper(**changes: Any) -> paper_method.Paper:
         """Exactly the model of the paper's section 3, with `vectors` for its review head.
 
-        A change that goes beyond the paper gives an `R3`.
+        `offsets=True` adds those of its Eq. 1. That, or any change beyond the paper, gives an `R3`.
         """
         from r3_keras.paper import review_head
 
