@@ -1,6 +1,7 @@
 """Runs the examples in the docs: every Python block, and each `r3` and `curl` line."""
 
 import contextlib
+import os
 import pathlib
 import re
 import shlex
@@ -8,6 +9,7 @@ import subprocess
 import sys
 
 import httpx
+import numpy as np
 import pytest
 
 from tests.helpers import eventually
@@ -61,6 +63,13 @@ def test_examples_run(name, r3, tmp_path, monkeypatch):
         if client:  # The nightly update reached the running service.
             assert eventually(lambda: client.get("/health").json()["model"] != first)
     assert ran >= 2
+
+
+@pytest.mark.skipif("R3_TEST_ENCODER" not in os.environ, reason="downloads a pretrained model")
+def test_the_pretrained_encoder_example_runs():
+    ((_, code),), scope = blocks(ROOT / "docs/encoders.md"), {}
+    exec(code, scope)
+    assert scope["model"].facts.validation.rmse < np.std(scope["reviews"]["rating"].to_numpy())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,8 @@
 import dataclasses
 import datetime
 import io
+import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from scipy import sparse
 import r3_keras
 from r3_keras.data import datasets, splits
 from r3_keras.network import steps
+from r3_keras.numerics import progress
 from r3_keras.ranking import batches, blend, method, neighbours
 from r3_keras.serving import model as model_module
 from r3_keras.serving import popularity, recommending, top
@@ -319,6 +322,18 @@ def test_the_commands_give_the_same_lists(r3, shop, shop_folder, tmp_path):
         0,
         "user,rank,item,prediction\n",
     )
+
+
+def test_long_work_shows_a_bar_with_an_estimate_on_a_terminal_alone(
+    r3, shop_folder, rows, tmp_path, monkeypatch
+):
+    rows.to_csv(tmp_path / "a.csv")
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    assert r3("evaluate", shop_folder, tmp_path / "a.csv")[2] == ""
+    monkeypatch.setattr(type(sys.stderr), "isatty", lambda _: True)
+    log = r3("evaluate", shop_folder, tmp_path / "a.csv")[2]
+    assert all(re.search(rf"{work}: +\d+%.*\[00:00<", log) for work in ("reading", "lists"))
+    assert r3("evaluate", shop_folder, tmp_path / "a.csv", "--quiet")[2] == ""
 
 
 def test_evaluation_asks_as_of_each_users_first_row(shop):

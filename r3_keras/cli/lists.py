@@ -69,6 +69,7 @@ def write(
     import pyarrow as pa
 
     from r3_keras.data import columnar
+    from r3_keras.numerics import progress
     from r3_keras.output import csv_text
 
     fields = [model.catalogue.field(name) for name in show]
@@ -86,4 +87,5 @@ def write(
         return csv_text.lines([*columns, *(cells.take(block.item_rows) for cells in shown)])
 
     names = csv_text.cells(pa.array([*header, *(field.name for field in fields)]))
+    blocks = progress.of_steps(blocks, "lists", len(asked), lambda block: block.end())
     csv_text.write(sys.stdout.buffer, ",".join(names.to_pylist()), map(lines, blocks))

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.numerics.arrays import Array
 
 _SCHEMA = pa.schema([("text", pa.string())])
@@ -97,7 +97,8 @@ class Texts:
         """Yields (positions, their strings), in the order in which they are stored."""
         order = np.argsort(self.rows)
         wanted, start = self.rows[order], 0
-        for batch in parallel.prefetch(self.store):
+        stored, total = parallel.prefetch(self.store), self.rows.max(initial=0)
+        for batch in progress.of_steps(stored, "texts", total, lambda _: start):  # noqa: B023
             low, high = np.searchsorted(wanted, [start, start + len(batch)])
             if high > low:
                 yield order[low:high], batch.take(wanted[low:high] - start).fill_null("")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from r3_keras.data import datasets, ids
-from r3_keras.numerics import arrays
+from r3_keras.numerics import arrays, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.serving import model as model_module
 from r3_keras.serving import recommending
@@ -62,6 +62,7 @@ def lists_at(
     order = np.argsort(moments, kind="stable")  # Users of one moment share its counts.
     asked = recommending.Request(at=moments[order], **request)
     blocks = model.recommend_blocks(user_rows[order], k, asked)
+    blocks = progress.of_steps(blocks, "lists", len(order), recommending.Block.end)
     return as_grid(blocks, len(order), min(k, len(model.items)))[np.argsort(order)]
 
 

@@ -1,7 +1,9 @@
 """Progress bars, which appear on a terminal once work has lasted a few seconds."""
 
 import contextlib
-from collections.abc import Iterable
+import operator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, TypeVar
 
 from absl import logging
@@ -10,17 +12,31 @@ Step = TypeVar("Step")
 DELAY_SECONDS = 2.0
 
 
+def _is_shown() -> bool:
+    return logging.get_absl_logger().isEnabledFor(20) and bool(sys.stderr and sys.stderr.isatty())
+
+
 def _settings(label: str) -> dict[str, Any]:
-    is_quiet = not logging.get_absl_logger().isEnabledFor(20)
-    # With `disable=None`, tqdm draws only on a terminal.
-    return {"desc": label, "delay": DELAY_SECONDS, "leave": False, "disable": is_quiet or None}
+    return {"desc": label, "delay": DELAY_SECONDS, "leave": False, "disable": not _is_shown()}
 
 
-def of_steps(steps: Iterable[Step], label: str, total: int | None = None) -> Iterable[Step]:
-    """The same steps, counted."""
+def of_steps(
+    steps: Iterable[Step],
+    label: str,
+    total: int | None = None,
+    reached: Callable[[Step], int] | None = None,
+) -> Iterator[Step]:
+    """The same steps, counted, or else measured by how far each has `reached`."""
+    if not _is_shown():
+        yield from steps
+        return
     import tqdm
 
-    return tqdm.tqdm(steps, total=total, **_settings(label))
+    total = total or operator.length_hint(steps) or None
+    with tqdm.tqdm(total=total, unit="", unit_scale=bool(reached), **_settings(label)) as bar:
+        for step in steps:
+            yield step
+            bar.update(max(reached(step) - bar.n, 0) if reached else 1)
 
 
 def of_bytes(

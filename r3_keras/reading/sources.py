@@ -14,7 +14,7 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.data import ids
-from r3_keras.numerics import arrays
+from r3_keras.numerics import arrays, progress
 from r3_keras.reading import archives, columns, delimited, json_records, notations, options, streams
 from r3_keras.reading import cells as cells_module
 
@@ -68,14 +68,18 @@ def batches(part: Any, reading: options.Reading) -> Iterator[options.Batch]:
     if not isinstance(part, pathlib.Path):
         yield from _table(part, reading)
         return
-    with streams.opened(part, reading) as file:
+    with part.open("rb") as raw, streams.decompressed(raw, reading) as file:
+
+        def counted(steps: Iterator[Any]) -> Iterator[Any]:
+            return progress.of_steps(steps, "reading", part.stat().st_size, lambda _: raw.tell())
+
         start = file.peek(4)[:4]
         if start == _PARQUET:
-            yield from _parquet(file, reading)
+            yield from counted(_parquet(file, reading))
         elif start in BINARY_STARTS:
             yield from _workbook(file, reading)
         else:
-            yield from _text(streams.blocks(file, reading), reading)
+            yield from _text(counted(streams.blocks(file, reading)), reading)
 
 
 def _text(blocks: Iterator[bytes], reading: options.Reading) -> Iterator[options.Batch]:

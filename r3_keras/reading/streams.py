@@ -27,8 +27,15 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 @contextlib.contextmanager
 def opened(path: pathlib.Path, reading: options.Reading) -> Iterator[Any]:
     """A file's bytes, decompressed if its start says that they are compressed."""
+    with path.open("rb") as raw, decompressed(raw, reading) as file:
+        yield file
+
+
+@contextlib.contextmanager
+def decompressed(raw: Any, reading: options.Reading) -> Iterator[Any]:
+    """The same for an open file."""
     try:
-        with path.open("rb") as raw, xopen.xopen(_Unnamed(raw), "rb", threads=0) as file:
+        with xopen.xopen(_Unnamed(raw), "rb", threads=0) as file:
             yield file
     except _DAMAGE as error:
         if getattr(error, "errno", None):  # The system's own, such as a full disk.

@@ -214,7 +214,8 @@ class Model(contents.Contents):
         """Yields `similar` for rows of `items`. With no ranking part, it compares the factors."""
         errors.at_least(1, k=k)
         allowed = self._allowed(filters)
-        for part in recommending.blocks_of(len(item_rows), len(self.items), k):
+
+        def block(part: slice) -> recommending.Block:
             rows = item_rows[part]
             if self.lists is None:
                 directions = arrays.unit_rows(self.folded("similar").item_table[:, 1:])
@@ -224,7 +225,10 @@ class Model(contents.Contents):
             scores[np.arange(len(rows)), rows] = scores[rows == ids.UNKNOWN] = -np.inf
             if allowed is not None:
                 scores[:, ~allowed] = -np.inf
-            yield recommending.Block.of(part, *recommending.best(scores, k))
+            return recommending.Block.of(part, *recommending.best(scores, k))
+
+        parts = recommending.blocks_of(len(item_rows), len(self.items), k)
+        yield from recommending.in_parallel(block, parts)
 
 
 def _tiles(users: int, k: int) -> Iterator[slice]:

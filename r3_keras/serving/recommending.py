@@ -102,6 +102,10 @@ class Block:
         ranks = 1 + arrays.places_in_runs(np.bincount(who))
         return cls(who + part.start, ranks, item_rows, values)
 
+    def end(self) -> int:
+        """How many of those asked for have been answered, with this block."""
+        return int(self.positions.max(initial=-1)) + 1
+
 
 def blocks_of(count: int, items: int, k: int) -> Iterator[slice]:
     """Cuts requests into blocks whose scores fit in bounded memory."""

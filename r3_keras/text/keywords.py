@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from r3_keras.data import datasets, keywords
-from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus, review_vectors
 
@@ -40,7 +40,7 @@ def of(reviews: datasets.Reviews) -> keywords.Keywords | None:
         return used.sum(axis=0), counts.tocoo()
 
     parts = list(arrays.slices(len(totals), 256))
-    found = list(parallel.imap(users_of_words, parts))
+    found = list(progress.of_steps(parallel.imap(users_of_words, parts), "keywords", len(parts)))
     usual = np.sum([each for each, _ in found], axis=0) / len(rows)
     is_telling = (usual <= _COMMONEST) & [len(w) > 2 or not w.isascii() for w in vocabulary]
     words, weights = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from r3_keras.numerics import arrays, linalg, parallel
+from r3_keras.numerics import arrays, linalg, parallel, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import tokens as tokens_module
 
@@ -81,6 +81,8 @@ class Encoder:
     def encode(self, tokens: tokens_module.Tokens, dtype: type = np.float32) -> Array:
         """[reviews, width]; zero for a review with no known word."""
         vectors: Array = np.empty((len(tokens.lengths), self.loadings.shape[1]), dtype)
-        for rows, batch in self.batches(tokens):
+        for rows, batch in progress.of_steps(
+            self.batches(tokens), "review vectors", len(vectors), lambda step: step[0].stop
+        ):
             vectors[rows] = batch
         return vectors
