@@ -76,6 +76,13 @@ def _window(rows: datasets.Reviews, *, is_ordered: bool) -> recent.Window:
     )
 
 
+def _profiles(text: corpus.Summary | None, items: int) -> Array:
+    """[items, width] what each item's reviews say."""
+    if text is None:
+        return np.zeros((items, 0), np.float32)
+    return _PROFILE_LENGTH * arrays.unit_rows(text.sums["item"])
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Trial:
     """A network that was stopped early, and how its likeliest blend does on the held-out rows."""
@@ -107,7 +114,14 @@ class Fit:
             self._held.sum(),
         )
         self._none = neighbours.none(len(rows.items))
-        profiles = self._show(~self._held)
+        first, self._text = (
+            corpus.summary(rows, visible, ["item"], _PROFILE_WIDTH)
+            for visible in (~self._held, job.final)
+        )
+        if text := corpus.of(rows):
+            text.release()
+        profiles = _profiles(first, len(rows.items))
+        self._show(~self._held)
         self.validation = validation.Validation(
             rows, self._held, self._batches.history, self._batches.past
         )
@@ -131,8 +145,8 @@ class Fit:
         )
         self._start = self._trainer.snapshot()
 
-    def _show(self, visible: Array) -> Array:
-        """Lets the fit see these rows, and returns the items' [items, width] review profiles."""
+    def _show(self, visible: Array) -> None:
+        """Lets the fit see these rows."""
         every = self._job.rows
         machine.release_memory()
         rows = every if visible.all() else every.take(visible)
@@ -147,10 +161,6 @@ class Fit:
         self._lookalikes = neighbours.lookalikes(
             self._none, terms, self._worth, every.items, np.ones(len(is_young), bool), is_young
         )
-        self._text = corpus.summary(every, visible, ["item"], _PROFILE_WIDTH)
-        if self._text is None:
-            return np.zeros((len(every.items), 0), np.float32)
-        return _PROFILE_LENGTH * arrays.unit_rows(self._text.sums["item"])
 
     def _tables(self, uses: batches.Uses, weights: Array) -> tuple[lists.ListModel, Array]:
         """The network as it stands, and the lengths that the vectors had."""
@@ -228,7 +238,8 @@ class Fit:
         self._trainer.restore(best.snapshot)
         asked = len(self.validation)
         del self.validation, self._batches, self._start  # They hold copies of all the rows.
-        profiles = self._show(job.final)
+        self._show(job.final)
+        profiles = _profiles(self._text, len(job.rows.items))
         if self.offered.text:
             self.network.item_embedding.profiles.assign(profiles)
         self._train(uses, 1 if best.epochs <= 3 else 2, is_refit=True)

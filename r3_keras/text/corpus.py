@@ -49,6 +49,10 @@ class Corpus:
             self._encoded[width] = encoder, encoder.encode(self.tokens, np.float16)
         return self._encoded[width]
 
+    def release(self) -> None:
+        """Frees the review vectors if they are large. They can be made again."""
+        self._encoded = {w: own for w, own in self._encoded.items() if own[1].nbytes < 1 << 28}
+
     def own_vectors(self, encode: Encode) -> Array:
         """Each review's vector by the user's encoder; see `own_vectors.of`."""
         if encode not in self._own:
