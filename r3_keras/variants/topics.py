@@ -19,8 +19,8 @@ from r3_keras.text import corpus, word_vectors
 from r3_keras.text import tokens as tokens_module
 
 _WORDS_A_REVIEW, _MARGIN, _WORDS_SHOWN = 24, 0.5, 12
-# Vectors are short under L2, so this lets them choose a topic clearly.
-_SHARPNESS = 5.0
+# Under the ratings' L2, the two maps would stay so small that most topics came out alike.
+_ITEM_GAIN, _WORD_GAIN = 20.0, 5.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,8 @@ class TopicHead:
         # Every item's reviews hold the commonest words, so those cannot tell two items apart.
         is_telling = (counts < 20 * counts.sum() / np.count_nonzero(counts)) & vectors.table.any(1)
         is_telling[: len(tokens_module.RESERVED)] = False
-        model = _topic_model(towers["item"], vectors.table, self.topics)
+        table = _WORD_GAIN * vectors.table
+        model = _topic_model(towers["item"], table, self.topics)
         distinct = packing.DistinctWords(len(vectors.table))
 
         def inputs(drawn: Array) -> Arrays:
@@ -70,7 +71,7 @@ class TopicHead:
 
         def stored() -> Arrays:
             """Each topic's words: those that it alone matches well, and that are used."""
-            matches = layers.value(model.get_layer("word_topics")(vectors.table))
+            matches = layers.value(model.get_layer("word_topics")(table))
             lead = (matches - matches.mean(axis=1, keepdims=True)).T
             ranks = np.argsort(-lead * np.log1p(counts) * is_telling, axis=1)[:, :_WORDS_SHOWN]
             lines = (" ".join(text.tokens.vocabulary[word] for word in best) for best in ranks)
@@ -91,7 +92,7 @@ def _topic_model(tower: keras.Model, word_table: Array, topics: int) -> keras.Mo
     shapes = {"item": (), "other": (), "words": (), "tokens": (_WORDS_A_REVIEW,)}
     inputs = {name: keras.Input(shape, dtype="int32", name=name) for name, shape in shapes.items()}
     of_item = keras.layers.Dense(topics, "softmax", use_bias=False, name="item_topics")
-    own, other = (of_item(_SHARPNESS * tower(inputs[name])) for name in ("item", "other"))
+    own, other = (of_item(_ITEM_GAIN * tower(inputs[name])) for name in ("item", "other"))
     words = layers.frozen_table(word_table, "word_vectors")(inputs["words"])
     of_words = keras.layers.Dense(topics, "sigmoid", name="word_topics")(words)
     leads = ops.sum(layers.lookup(of_words, inputs["tokens"]) * (own - other)[:, None], axis=2)
