@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import pathlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -256,7 +255,6 @@ def demo(arguments: shell.Arguments) -> None:
 
 def bench(arguments: shell.Arguments) -> None:
     """Time each feature beside its baseline."""
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # The baselines get TensorFlow's default.
     from experiments.bench import suite
 
     flags.select_device(arguments)

@@ -23,13 +23,15 @@ for name in sys.argv[2:]:
         sys.exit(status)
 """
 TWO_DEVICES = """
+import os
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # As the command would, had it loaded TensorFlow.
 import tensorflow as tf
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from r3_keras.network import devices
 assert devices.strategy().num_replicas_in_sync == 2
 """
-ON_CPUS = {"CUDA_VISIBLE_DEVICES": "", "no_proxy": "127.0.0.1", "TF_ENABLE_ONEDNN_OPTS": "0"}
+ON_CPUS = {"CUDA_VISIBLE_DEVICES": "", "no_proxy": "127.0.0.1"}
 
 
 @pytest.fixture(scope="module")

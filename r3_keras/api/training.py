@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,8 @@ class Plan:
         if "callbacks" in changes:
             raise errors.InputError("train makes several fits; give callbacks to r3_keras.fit.")
         errors.one_of(("auto", "cpu", "gpu"), device=device)
+        if distribute:  # XLA does not compile those steps, and oneDNN now and then crashes them.
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         ratings = _rating_settings(preset, changes)
         is_paper, is_solved = (
             preset == "paper" or type(ratings[0]) is paper.Paper,

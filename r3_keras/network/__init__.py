@@ -33,8 +33,6 @@ def only_gpu_warnings() -> Iterator[None]:
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-# Steps that XLA does not compile, as under `distribute`, now and then crash in oneDNN's kernels.
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 _was_collecting = gc.isenabled()
 gc.disable()  # The import makes a million lasting objects; scanning them is wasted time.
 try:
