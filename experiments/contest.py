@@ -144,6 +144,14 @@ def tuned(column: Column, task: Task, seeds: int) -> Cell:
     return Cell(column, runs, values, described(name, best, grid), readings)
 
 
+def cells(columns: Sequence[Column], task: Task, seeds: int, has_text: bool) -> dict[str, Cell]:
+    """Each column that can run, `tuned`."""
+    if not (able := [column for column in columns if has_text or column.text != "needed"]):
+        raise errors.InputError("The rows have no text, which every chosen method needs.")
+    with quietly():
+        return {column.name: tuned(column, task, seeds) for column in able}
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
     """One data set's cells by method. `against` names the reference, if the user did."""

@@ -146,15 +146,7 @@ def measure(
             "%s, %s: %d training rows, and %d test users.",
             *(subject.name, name, len(task.train), len(task.user_rows)),
         )
-        has_text = task.train.text_hashes.any()
-        with contest.quietly():
-            cells = {
-                column.name: contest.tuned(column, task, choice.seeds)
-                for column in columns
-                if has_text or column.text != "needed"
-            }
-        if not cells:
-            raise errors.InputError("The rows have no text to leave out; choose the method r3.")
+        cells = contest.cells(columns, task, choice.seeds, task.train.text_hashes.any())
         yield name, contest.Result(f"{subject.name}, {name}", task, cells, choice.reference)
 
 

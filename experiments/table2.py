@@ -88,14 +88,7 @@ def measure(
         if text and source != "train" and {"r3", "deepconn"} & {c.name for c in columns}:
             text.word_vectors(source)  # A failed download should not wait for hours of fits.
         task = Stars(split, folder, metric, subject.test_order)
-        with contest.quietly():
-            cells = {
-                column.name: contest.tuned(column, task, choice.seeds)
-                for column in columns
-                if text or column.text != "needed"
-            }
-        if not cells:
-            raise errors.InputError(f"{subject.name} has no text, which every chosen method needs.")
+        cells = contest.cells(columns, task, choice.seeds, bool(text))
         results.append(contest.Result(subject.name, task, cells, choice.reference))
     return results
 
