@@ -146,7 +146,7 @@ def measure(
             "%s, %s: %d training rows, and %d test users.",
             *(subject.name, name, len(task.train), len(task.user_rows)),
         )
-        cells = contest.cells(columns, task, choice.seeds, task.train.text_hashes.any())
+        cells = contest.cells(columns, task, choice.seeds, bool(task.train.text_hashes.any()))
         yield name, contest.Result(f"{subject.name}, {name}", task, cells, choice.reference)
 
 
