@@ -8,6 +8,7 @@ import r3_keras
 from baselines import deepconn, documents, hft, pmf, stats
 from r3_keras.data import datasets, splits
 from r3_keras.evaluation import metrics, tuning
+from r3_keras.network import steps
 from r3_keras.text import corpus
 
 METHODS = {
@@ -84,7 +85,10 @@ def test_deepconn_finds_the_windows_that_a_convolution_and_a_maximum_would(split
 
 def test_deepconn_cached_towers_equal_the_text_in_the_call(split):
     train = split.data.train
-    network = deepconn.Network(deepconn.DeepConn(filters=4, max_words=30), train)
+    with steps.building(0):
+        network = deepconn.Network(deepconn.DeepConn(filters=4, max_words=30), train)
+    for tower in network.towers.values():  # It starts too small to tell documents apart.
+        tower._dense.kernel.assign(30 * tower._dense.kernel)
     rows = {"user": train.user_rows[-50:], "item": train.item_rows[-50:]}
     cached = network.cached().predict_rows(*rows.values())
     expected = train.moments[0] + train.moments[1] * network.whole(network.texts(rows)).numpy()
