@@ -211,7 +211,6 @@ class Result:
 
 def announce(title: str, columns: Sequence[Column], sizes: Sequence[int], seeds: int) -> None:
     """Says how long the columns should take on data sets of these many rows."""
-    errors.at_least(1, seeds=seeds)
     seconds = sum(column.seconds(rows, seeds) for column in columns for rows in sizes)
     logging.info(
         "%s should take roughly %s on two cores, less what is already recorded. "

@@ -107,6 +107,8 @@ def worth(terms: sparse.csr_array, rows: datasets.Reviews) -> Array:
 
     A brand or a series is worth much, and a word that is merely rare is not.
     """
+    if not terms.shape[1]:
+        return np.empty(0, np.float32)
     first = np.flatnonzero(rows.user_rows[1:] == rows.user_rows[:-1])
     first = first[:: len(first) // _MOST_PAIRS + 1]
     weights, has = popularity.user_weights(rows)[rows.user_rows[first]], terms.sign()

@@ -13,6 +13,7 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.data import columnar, datasets, ids, texts
+from r3_keras.numerics import machine
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells, guests, options, sources, times
 
@@ -215,7 +216,7 @@ def read_with_account(
     if not text_hashes.any():
         reviews = dataclasses.replace(reviews, texts=None)
     del users, items
-    pa.default_memory_pool().release_unused()
+    machine.release_memory()
     on_scale = _on_scale(reviews.ratings, numbers, readings)
     for reading in readings:
         announce(reading)
