@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import r3_keras
-from data_prep import amazon, catalogue, store
+from data_prep import catalogue, prepared, store
 from experiments import paper
 from r3_keras.data import datasets, protocols, splits
 from r3_keras.numerics.arrays import Array
@@ -38,7 +38,7 @@ class Subject:
     @functools.cached_property
     def _made(self) -> tuple[Callable[[], datasets.Split], protocols.Account, Array | None]:
         if self.file:
-            folder = amazon.prepare(self.file, self.protocol)
+            folder = prepared.prepare(self.file, self.protocol)
             return lambda: store.load(folder), store.load_account(folder), None
         rows, test, validation = self.read()
         split, account = self.protocol.apply(rows, test, validation)
@@ -72,8 +72,8 @@ class Subject:
 
 def of_category(file: catalogue.Download, **changes: Any) -> Subject:
     """A category under the paper's protocol, with any changes."""
-    protocol = dataclasses.replace(amazon.PAPER_PROTOCOL, **changes)
-    return Subject(file.category, protocol, lambda: (amazon.read(file), None, None), file)
+    protocol = dataclasses.replace(prepared.PAPER_PROTOCOL, **changes)
+    return Subject(file.category, protocol, lambda: (prepared.read(file), None, None), file)
 
 
 def of_file(

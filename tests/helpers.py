@@ -1,14 +1,19 @@
 import functools
+import os
 import time
 
 import httpx
 import numpy as np
 import pandas as pd
+import pytest
 
 import r3_keras
 
 DAY = 86_400
 train_stars = functools.partial(r3_keras.train, task="ratings")
+needs_tensorflow = pytest.mark.skipif(
+    os.environ.get("KERAS_BACKEND", "tensorflow") != "tensorflow", reason="another back end"
+)
 
 
 def shop(users=900, seed=0):

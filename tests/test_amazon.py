@@ -6,13 +6,13 @@ import shutil
 from concurrent import futures
 
 import pytest
-import tensorflow_datasets as tfds
 
 import r3_keras
-from data_prep import amazon, catalogue, store
+from data_prep import catalogue, prepared, store
 from experiments import cli
 from r3_keras.data import protocols
 from r3_keras.storage import download
+from tests.helpers import needs_tensorflow
 
 PATH = "/amazon_v2/categoryFilesSmall/Video_Games_5.json.gz"
 NAMES = {
@@ -33,7 +33,7 @@ def test_a_category_is_downloaded_once_and_split(r3, server, cache, body, frame)
     server.pages[PATH] = body, len(body)
     command = ["data", "--category=Video_Games", "--base-url", server.url]
     status, out, _ = r3(*command, entry=cli.main)
-    split, account = amazon.PAPER_PROTOCOL.apply(r3_keras.read(frame))
+    split, account = prepared.PAPER_PROTOCOL.apply(r3_keras.read(frame))
     assert status == 0
     assert f"{account.ratings:,}" in out
     assert "286,985" in out
@@ -42,7 +42,7 @@ def test_a_category_is_downloaded_once_and_split(r3, server, cache, body, frame)
     assert server.requests == [PATH]
     assert not list(cache.rglob("*tfrecord*"))
     catalogue.Download("video_games").path.unlink()
-    stored = store.load(amazon.prepare(catalogue.Download("video_games")))
+    stored = store.load(prepared.prepare(catalogue.Download("video_games")))
     assert (stored.data.fingerprint, stored.test.fingerprint) == (
         split.data.fingerprint,
         split.test.fingerprint,
@@ -84,18 +84,21 @@ def test_a_stalled_download_times_out_and_the_next_run_finishes_it(
     assert (server.starts[-1] > 0) == resumes
 
 
+@needs_tensorflow
 def test_the_builder_downloads_only_when_asked_and_can_be_pickled(server, cache, tmp_path):
+    from data_prep import amazon
+
     builder = amazon.AmazonReviews2018(config="gift_cards", base_url=server.url, data_dir=tmp_path)
     assert pickle.loads(pickle.dumps(builder)).data_dir == builder.data_dir
     assert (server.requests, cache.exists()) == ([], False)
 
 
 def test_a_change_to_the_preparation_code_prepares_anew(placed, monkeypatch):
-    first, read = amazon.prepare(placed), pathlib.Path.read_bytes
+    first, read = prepared.prepare(placed), pathlib.Path.read_bytes
     monkeypatch.setattr(
         pathlib.Path, "read_bytes", lambda p: read(p) + b"#" * p.match("repeats.py")
     )
-    assert amazon.prepare(placed) != first
+    assert prepared.prepare(placed) != first
 
 
 @pytest.fixture
@@ -109,19 +112,24 @@ def placed(cache, body):
 
 def test_the_papers_split_keeps_its_folder_and_another_gets_its_own(placed):
     file = catalogue.Download("electronics", base_url="http://127.0.0.1")
-    assert amazon._key(file, amazon.PAPER_PROTOCOL) == "173826aafd"
-    future = dataclasses.replace(amazon.PAPER_PROTOCOL, split="future")
-    assert amazon.prepare(placed).parent != amazon.prepare(placed, future).parent
+    assert prepared.key(file, prepared.PAPER_PROTOCOL) == "173826aafd"
+    future = dataclasses.replace(prepared.PAPER_PROTOCOL, split="future")
+    assert prepared.prepare(placed).parent != prepared.prepare(placed, future).parent
 
 
+@needs_tensorflow
 def test_tfds_load_gives_the_same_three_splits(placed, tmp_path):
+    import tensorflow_datasets as tfds
+
+    import data_prep.amazon  # noqa: F401
+
     loaded = tfds.load(
         "amazon_reviews_2018/gift_cards",
         data_dir=tmp_path / "tfds",
         builder_kwargs={"source": "full"},
         batch_size=-1,
     )
-    split = store.load(amazon.prepare(placed))
+    split = store.load(prepared.prepare(placed))
     for name, rows in {
         "train": split.data.train,
         "validation": split.data.validation,
@@ -141,11 +149,11 @@ def test_tfds_load_gives_the_same_three_splits(placed, tmp_path):
 
 def test_runs_share_a_cache_and_a_new_file_or_protocol_is_prepared_anew(placed, body):
     with futures.ThreadPoolExecutor(3) as pool:
-        (first,) = set(pool.map(amazon.prepare, [placed] * 3))
-    assert amazon.prepare(placed, protocols.Protocol(core=2)) != first
+        (first,) = set(pool.map(prepared.prepare, [placed] * 3))
+    assert prepared.prepare(placed, protocols.Protocol(core=2)) != first
     placed.path.write_bytes(body * 2)
     assert (
-        store.load_account(amazon.prepare(placed)).rows_read
+        store.load_account(prepared.prepare(placed)).rows_read
         == 2 * store.load_account(first).rows_read
     )
 
@@ -156,9 +164,9 @@ def test_an_interrupted_preparation_is_not_trusted(placed, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("os.fsync", interrupt)
-        amazon.prepare(placed)
+        prepared.prepare(placed)
     assert not list((placed.path.parents[1] / "prepared").glob("*/*"))
-    folder = amazon.prepare(placed)
+    folder = prepared.prepare(placed)
     (folder / "train.text.arrow").write_bytes(b"cut")
     with pytest.raises(r3_keras.InputError, match="damaged"):
         store.load(folder)
@@ -175,4 +183,4 @@ def test_version_1_prepared_data_opens():
 def test_a_version_1_category_is_found_without_its_large_file(cache):
     old = pathlib.Path(__file__).parent / "fixtures" / "prepared-v1"
     folder = shutil.copytree(old, cache / "prepared" / "video_games-072115fc10" / "0123456789")
-    assert amazon.prepare(catalogue.Download("video_games")) == folder
+    assert prepared.prepare(catalogue.Download("video_games")) == folder
