@@ -8,6 +8,7 @@ import pytest
 
 import r3_keras
 from r3_keras.network import devices
+from tests.helpers import needs_tensorflow
 
 RUNS = {
     "paper": ["--preset=paper", "--l2=10", "--epochs=6"],
@@ -57,12 +58,14 @@ def check_match(frame, rows, alone, tmp_path):
     return check
 
 
+@needs_tensorflow
 def test_two_local_devices_match_one(check_match, python, tmp_path):
     done = python("-c", TWO_DEVICES + TRAIN_BOTH, 0, *RUNS, cwd=tmp_path, env=os.environ | ON_CPUS)
     assert done.returncode == 0, done.stderr
     check_match()
 
 
+@needs_tensorflow
 def test_two_workers_match_one_resume_after_a_kill_and_only_the_chief_saves(
     check_match, tmp_path, cache
 ):

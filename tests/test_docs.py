@@ -12,7 +12,7 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.helpers import eventually
+from tests.helpers import eventually, needs_tensorflow
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -38,7 +38,8 @@ def service(words):
 
 @pytest.mark.parametrize(
     "name",
-    ["README.md", "serving.md", "extending.md", "lists.md", "catalogue.md", "shop.md", "keras.md"],
+    ["README.md", "extending.md", "lists.md", "catalogue.md", "shop.md"]
+    + [pytest.param(name, marks=needs_tensorflow) for name in ("serving.md", "keras.md")],
 )
 def test_examples_run(name, r3, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

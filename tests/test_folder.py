@@ -16,6 +16,7 @@ import pytest
 
 import r3_keras
 from r3_keras.storage import cache_keys, checkpoints, files
+from tests.helpers import needs_tensorflow
 
 VERSION_1 = pathlib.Path(__file__).parent / "fixtures" / "model-v1"
 
@@ -256,6 +257,7 @@ def test_an_unwritable_place_is_refused_before_any_work(r3, tmp_path, monkeypatc
     assert (status, "cannot be written (Permission denied)" in log) == (2, True)
 
 
+@needs_tensorflow
 def test_a_saved_model_that_cannot_be_written_is_one_line(r3, folder, tmp_path, monkeypatch):
     import tensorflow as tf
 

@@ -210,7 +210,8 @@ def test_ordered_rows_are_a_sequence_and_unrated_ones_never_count_for_stars(rows
     mixed = rows.drop(columns=["time", "text"]).assign(rating=rows.rating.where(rows.index % 3 > 0))
     model = r3_keras.train(mixed, ordered=True, preset=quick)
     forwards = [names(own) for own in model.recommend(after=[[f"{a}-6"] for a in range(8)], k=1)]
-    assert sum(own == [f"{a}-7"] for a, own in enumerate(forwards)) >= 7
+    ahead = [int(own[0].removeprefix(f"{a}-")) - 6 for a, own in enumerate(forwards)]
+    assert set(ahead) <= {1, 2, 3} and np.median(ahead) < 2  # Users step 1 to 3, mostly 1.
     assert model.lists.query.gate[1:].sum() > 0  # Being rare is no sign of coming next.
     assert model.info["data"]["rows"] == len(rows)
     alone = helpers.train_stars(mixed.dropna(), ordered=True, preset=quick)

@@ -91,7 +91,7 @@ def test_deepconn_cached_towers_equal_the_text_in_the_call(split):
         tower._dense.kernel.assign(30 * tower._dense.kernel)
     rows = {"user": train.user_rows[-50:], "item": train.item_rows[-50:]}
     cached = network.cached().predict_rows(*rows.values())
-    expected = train.moments[0] + train.moments[1] * network.whole(network.texts(rows)).numpy()
+    expected = train.moments[0] + train.moments[1] * np.asarray(network.whole(network.texts(rows)))
     assert np.ptp(cached) > 0.3
     np.testing.assert_allclose(cached, expected.clip(1, 5), atol=0.02)
 

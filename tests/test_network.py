@@ -3,16 +3,16 @@ import os
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import r3_keras
 from experiments.bench import literal
 from r3_keras import network as network_package
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics
-from r3_keras.network import steps, tables
+from r3_keras.network import devices, keras, layers, ops, steps, tables
 from r3_keras.solvers import priors, ridge
 from r3_keras.text import corpus
+from tests.helpers import needs_tensorflow
 
 
 def build(settings, train):
@@ -26,6 +26,22 @@ def whole_batch(network, train):
 
 def keras_loss(network, batch):
     return network.objective(batch)[0, 0] + sum(network.objective.losses)
+
+
+def gradients(loss, weights):
+    if devices.on_tensorflow():
+        import tensorflow as tf
+
+        with tf.GradientTape() as tape:
+            value = loss()
+        return [*map(tf.convert_to_tensor, tape.gradient(value, [w.value for w in weights]))]
+    import jax
+
+    def at(values):
+        with keras.StatelessScope(list(zip(weights, values, strict=True))):
+            return loss()
+
+    return jax.grad(at)([w.value for w in weights])
 
 
 def test_packed_outputs_and_gradients_equal_the_literal_form(split):
@@ -49,13 +65,14 @@ def test_packed_outputs_and_gradients_equal_the_literal_form(split):
     rows = packed.rows[:300]
     lengths = corpus.of(train).tokens.lengths[rows]
     assert {15, 16, 17, 32, 33} <= set(lengths)  # Block edges, and reviews that are cut.
-    results = []
-    for at, head in enumerate((packed, plain)):
-        with tf.GradientTape() as tape:
-            scores = head.model(head.inputs(rows))
-            loss = tf.reduce_mean((scores - head.targets[rows]) ** 2)
-        gradients = tape.gradient(loss, [pair[at].value for pair in twins])
-        results.append([scores, *map(tf.convert_to_tensor, gradients)])
+
+    def outputs(head, weights):
+        def loss():
+            return ops.mean((head.model(head.inputs(rows)) - head.targets[rows]) ** 2)
+
+        return [head.model(head.inputs(rows)), *gradients(loss, weights)]
+
+    results = map(outputs, (packed, plain), zip(*twins, strict=True))
     for ours, theirs in zip(*results, strict=True):
         assert np.abs(theirs).max() > 1e-3
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-5)
@@ -75,7 +92,7 @@ def test_the_loss_is_equation_5(split):
         np.sum(w.numpy() ** 2) for w in network.objective.trainable_weights if w is not sigma
     )
     expected = rating / 0.25 + review / 9 + np.log(1.5) + 50 / len(train) * squares
-    assert float(keras_loss(network, batch)) == pytest.approx(expected, rel=1e-5)
+    assert float(keras_loss(network, batch)) == pytest.approx(float(expected), rel=1e-5)
     assert not np.array_equal(batch["item"][:100], batch["head0.id"][:100])
     lengths = corpus.of(train).tokens.lengths
     assert lengths.min() < 3 == lengths[network.heads[0].rows].min()
@@ -87,16 +104,18 @@ def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
     head = network.heads[0]
     reviewed = train.item_rows[head.rows[0]]
     pairs = [np.zeros(len(train.items), np.int32), np.arange(len(train.items))]
-    before = network.rating_head(pairs).numpy()
+    before = layers.value(network.rating_head(pairs))
     batch = next(network.batches(1, steps.Share(0, 0)))
     batch |= {f"head0.{name}": value for name, value in head.inputs(head.rows[:1]).items()}
     batch["rating.share"] *= 0
     next(steps.Trainer(network.objective, 0.01).each_step(lambda _: iter([batch]), 0, 0))()
-    assert np.flatnonzero(network.rating_head(pairs).numpy() != before).tolist() == [reviewed]
+    assert np.flatnonzero(layers.value(network.rating_head(pairs)) != before).tolist() == [reviewed]
 
 
+@needs_tensorflow
 def test_large_tables_take_adams_steps_and_pooled_ones_stay_close(split, monkeypatch):
     train = split.data.train
+    monkeypatch.setattr(devices, "name", lambda: "CPU")  # A GPU would not take this path.
 
     def moved(least, pooled, size):
         monkeypatch.setattr(tables, "LEAST_SIZE", least)
@@ -153,7 +172,7 @@ def test_the_folded_model_equals_the_keras_head(split, changes):
     for weight in network.rating_head.trainable_weights:
         weight.assign(rng.normal(0, 0.4, weight.shape))
     mean, spread = train.moments
-    expected = mean + spread * network.rating_head([train.user_rows, train.item_rows]).numpy()
+    expected = mean + spread * layers.value(network.rating_head([train.user_rows, train.item_rows]))
     np.testing.assert_allclose(
         network.fold((-99, 99)).predict(train.user_ids, train.item_ids), expected, atol=1e-4
     )
@@ -176,10 +195,12 @@ def test_each_exact_solve_lowers_the_keras_loss_to_a_zero_gradient(split):
             network.rating_head.get_layer(f"{own}_embedding").set_weights(
                 [solved[f"{own}.vectors"]]
             )
-        with tf.GradientTape() as tape:
-            losses.append(keras_loss(network, batch))
-        table = network.rating_head.get_layer(f"{side}_embedding").embeddings.value
-        assert np.abs(tf.convert_to_tensor(tape.gradient(losses[-1], table))).max() < 1e-6
+        losses.append(keras_loss(network, batch))
+        table = network.rating_head.get_layer(f"{side}_embedding").embeddings
+        weights = network.objective.trainable_weights
+        found = gradients(lambda: keras_loss(network, batch), weights)
+        (own,) = (g for g, weight in zip(found, weights, strict=True) if weight is table)
+        assert np.abs(own).max() < 1e-6
     assert (np.diff(losses) < 0).all()
 
 

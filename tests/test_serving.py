@@ -16,7 +16,7 @@ from r3_keras.data import datasets, ids
 from r3_keras.output import reports
 from r3_keras.serving import factors, facts
 from r3_keras.serving import model as model_module
-from tests.helpers import train_stars
+from tests.helpers import needs_tensorflow, train_stars
 
 
 def served(tables, rated):
@@ -225,6 +225,7 @@ def test_exported_tables_reproduce_predictions(r3, folder, model, frame, tmp_pat
     assert r3("export", folder, "--format=tables", "--out", tmp_path / "t")[0] == 2
 
 
+@needs_tensorflow
 def test_saved_models_match_predict_in_a_new_process(model, frame, python, tmp_path):
     models = {
         "plus": model,

@@ -32,7 +32,9 @@ def only_gpu_warnings() -> Iterator[None]:
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+# Either back end would take most of a GPU's memory at once, and leave none for a second process.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 _was_collecting = gc.isenabled()
 gc.disable()  # The import makes a million lasting objects; scanning them is wasted time.
 try:

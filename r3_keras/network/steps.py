@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -88,7 +89,7 @@ class Trainer:
         self._state += [moment for own in self._tables for moment in own.moments]
         objective.optimizer = self.optimizer  # Where Keras's callbacks look for it.
         self._replicas, self._local = 1, [0]
-        self._step = self._tensorflow_step() if devices.on_tensorflow() else self._keras_step()
+        self._step = self._tensorflow_step() if devices.on_tensorflow() else self._jax_step()
 
     def snapshot(self) -> Arrays:
         """The weights and Adam's state."""
@@ -99,16 +100,28 @@ class Trainer:
         for at, variable in enumerate(self._state):
             variable.assign(snapshot[str(at)])
 
-    def _keras_step(self) -> Callable[[list[Arrays]], Any]:
-        def column(at: int) -> keras.metrics.Metric:
-            return keras.metrics.MeanMetricWrapper(lambda _, out: out[:, at], name=f"error{at:02}")
+    def _jax_step(self) -> Callable[[list[Arrays]], Any]:
+        import jax
 
-        columns = [column(at) for at in range(self.objective.output.shape[1])]
-        self.objective.compile(self.optimizer, lambda _, out: out[:, 0], metrics=columns)
+        groups = self.weights, self.objective.non_trainable_variables, self.optimizer.variables
 
-        def step(batches: list[Arrays]) -> Array:
-            self.objective.reset_metrics()
-            return np.array(self.objective.train_on_batch(batches[0], np.zeros(1))[1:])
+        def loss(weights: Any, frozen: Any, batch: Arrays) -> Any:
+            out, frozen, penalties = self.objective.stateless_call(
+                weights, frozen, batch, training=True, return_losses=True
+            )
+            return out[0, 0] + sum(penalties), (out[0], frozen)
+
+        @functools.partial(jax.jit, donate_argnums=(0, 1, 2))
+        def compiled(weights: Any, frozen: Any, adam: Any, batch: Arrays) -> Any:
+            found, (out, frozen) = jax.grad(loss, has_aux=True)(weights, frozen, batch)
+            weights, adam = self.optimizer.stateless_apply(adam, found, weights)
+            return out, [*weights, *frozen, *adam]
+
+        def step(batches: list[Arrays]) -> Any:
+            out, values = compiled(*([own.value for own in group] for group in groups), batches[0])
+            for variable, value in zip(itertools.chain(*groups), values, strict=True):
+                variable.assign(value)
+            return out
 
         return step
 
