@@ -9,6 +9,7 @@ from experiments import contest
 from experiments.bench import (
     catalogues,
     lists,
+    networks,
     peers,
     preparation,
     production,
@@ -39,6 +40,7 @@ GENERATED = {
 REAL = {
     "peers": peers.accuracy,
     "hft": peers.hft,
+    "networks": networks.fits,
     "parts": studies.parts,
     "text-share": studies.text_share,
     "sparsity": studies.sparsity,
