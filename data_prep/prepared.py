@@ -10,7 +10,7 @@ from isal import igzip
 from data_prep import catalogue, store
 from r3_keras import errors
 from r3_keras.data import datasets, protocols
-from r3_keras.reading import reader
+from r3_keras.reading import options, reader
 from r3_keras.storage import cache_keys, download, files
 
 PAPER_PROTOCOL = protocols.Protocol(since="2013-01-01", core=5)
@@ -38,10 +38,11 @@ def key(file: catalogue.Download, protocol: protocols.Protocol, *more: str) -> s
     return cache_keys.for_values(file, named, *more)[:10]
 
 
-def read(file: catalogue.Download) -> datasets.Reviews:
+def read(file: catalogue.Download, text_file: pathlib.Path | None = None) -> datasets.Reviews:
     """Every row of a category, which is downloaded unless that is done."""
     download.fetch(file.url, file.path, check=_check_download)
-    reviews = reader.read(file.path, text_column="reviewText")  # The paper reads no summary.
+    settings = options.Options(text_column="reviewText")  # The paper reads no summary.
+    reviews = reader.read_with_account(file.path, settings, text_file=text_file)[0]
     if file.published_rows not in (None, len(reviews)):
         logging.warning(
             "Read %d rows, where the publisher lists %d.", len(reviews), file.published_rows
@@ -63,13 +64,14 @@ def prepare(
         folder = versions / cache_keys.for_values(status.st_size, status.st_mtime_ns, code())[:10]
         if not folder.exists():
             logging.info("Preparing %s", file.path)
-            with futures.ThreadPoolExecutor(1) as pool:
-                sha256 = pool.submit(files.digest, file.path)
-                split, account = protocol.apply(read(file))
-            facts = {
-                "file": file.path.name,
-                "sha256": sha256.result(),
-                "protocol": dataclasses.asdict(protocol),
-            }
-            store.save(folder, split, account, facts)
+            with futures.ThreadPoolExecutor(1) as pool, files.scratch(versions) as scratch:
+                reviews = read(file, scratch / "text")
+                sha256 = pool.submit(files.digest, file.path)  # The split leaves a core free.
+                split, account = protocol.apply(reviews)
+                facts = {
+                    "file": file.path.name,
+                    "sha256": sha256.result(),
+                    "protocol": dataclasses.asdict(protocol),
+                }
+                store.save(folder, split, account, facts)
     return folder

@@ -20,11 +20,11 @@ VERSION = 1
 def save(
     folder: pathlib.Path, split: datasets.Split, account: protocols.Account, facts: dict[str, Any]
 ) -> None:
-    """Writes a new folder, whole or not at all. Held-out rows have no text to write."""
+    """Writes a new folder, whole or not at all. It takes the text's file, less held-out rows."""
     train = split.data.train
     with files.atomic(folder) as partial, futures.ThreadPoolExecutor(1) as pool:
         partial.mkdir()
-        text_rows = train.texts and pool.submit(train.texts.write, partial / "train.text.arrow")
+        text_rows = train.texts and pool.submit(train.texts.move, partial / "train.text.arrow")
         parts = {"test": split.test, "validation": split.data.validation, "train": train}
         for name, rows in parts.items():
             for side in ("users", "items"):

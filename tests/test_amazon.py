@@ -2,6 +2,7 @@ import dataclasses
 import gzip
 import pathlib
 import pickle
+import re
 import shutil
 from concurrent import futures
 
@@ -10,7 +11,7 @@ import pytest
 import r3_keras
 from data_prep import catalogue, prepared, store
 from experiments import cli
-from r3_keras.data import protocols
+from r3_keras.data import protocols, texts
 from r3_keras.storage import download
 from tests.helpers import needs_tensorflow
 
@@ -48,6 +49,20 @@ def test_a_category_is_downloaded_once_and_split(r3, server, cache, body, frame)
         split.test.fingerprint,
     )
     assert stored.data.train.texts.strings() == split.data.train.texts.strings()
+
+
+def test_the_prepared_text_is_the_training_text_and_no_other(cache, frame, monkeypatch):
+    monkeypatch.setattr(texts, "_BATCH_ROWS", 100)
+    marked = frame.assign(text=[f"<{at}> {text}" for at, text in enumerate(frame.text)])
+    file = catalogue.Download("video_games")
+    file.path.parent.mkdir(parents=True)
+    marked.rename(columns=NAMES).to_json(file.path, orient="records", lines=True)
+    folder = prepared.prepare(file)
+    train = prepared.PAPER_PROTOCOL.apply(r3_keras.read(marked))[0].data.train
+    assert store.load(folder).data.train.texts.strings() == train.texts.strings()
+    left = re.findall(rb"<(\d+)> ", (folder / "train.text.arrow").read_bytes())
+    assert list(map(int, left)) == sorted(train.texts.rows)
+    assert list(folder.parent.iterdir()) == [folder]
 
 
 @pytest.mark.parametrize("fault", ["missing", "html", "cut"])

@@ -409,3 +409,14 @@ def test_an_archives_other_files_are_named_and_passed_over(tmp_path, r3):
             archive.writestr(f"data/{name}", content)
     _, out, log = r3("inspect", tmp_path / "a.zip", "--json")
     assert (json.loads(out)["rows"], log.count("passed over")) == (60, 3)
+
+
+def test_a_json_number_is_its_digits_as_an_id_and_a_string_is_itself(tmp_path):
+    users = {"42.0": "42", '"42.0"': "42.0", "1e3": "1000", '"{x}"': "{x}", '"[x"': "[x"}
+    path = tmp_path / "rows.jsonl"
+    lines = "".join(f'{{"user": {user}, "item": "a", "rating": 4}}\n' for user in users)
+    path.write_text(lines)
+    assert r3_keras.read(path).user_ids.tolist() == list(users.values())
+    path.write_text(lines + '{"user": [42], "item": "a", "rating": 4}\n')
+    with pytest.raises(r3_keras.InputError, match="not a usable ID"):
+        r3_keras.read(path)

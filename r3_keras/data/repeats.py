@@ -3,6 +3,7 @@
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from r3_keras.data import datasets
 from r3_keras.numerics import arrays
@@ -18,6 +19,11 @@ def order_by(*keys: Array) -> Array:
     with duckdb.cursor() as connection:  # Several times faster than `lexsort` at this size.
         ordered = connection.from_arrow(table).order(", ".join(table.column_names))
         return ordered.select("position").fetchnumpy()["position"]
+
+
+def is_among(keys: Array, among: Array) -> Array:
+    """`np.isin`, several times faster."""
+    return pc.is_in(keys, pa.array(among)).to_numpy(zero_copy_only=False)
 
 
 def days(reviews: datasets.Reviews) -> Array:
@@ -37,9 +43,8 @@ def review_keys(reviews: datasets.Reviews) -> Array:
 
 def _keep_one(keys: Array, *preferences: Array) -> Array:
     """Marks, among the rows of each key, the one that sorts last by `preferences`."""
-    order = np.argsort(keys)
-    last = arrays.ends_of_runs(keys[order])
-    shared = np.sort(order[~(last & np.roll(last, 1))])
+    rising = np.sort(keys)
+    shared = np.flatnonzero(is_among(keys, rising[~arrays.ends_of_runs(rising)]))
     shared = shared[order_by(keys[shared], *(values[shared] for values in preferences))]
     keep = np.ones(len(keys), bool)
     keep[shared] = arrays.ends_of_runs(keys[shared])
@@ -65,5 +70,5 @@ def one_of_copies(reviews: datasets.Reviews) -> Array:
 
 def have_twins(rows: datasets.Reviews, among: datasets.Reviews) -> Array:
     """Marks the rows whose pair, or whose review, is also in `among`."""
-    same_pair = np.isin(rows.pair_hashes(), among.pair_hashes())
-    return same_pair | np.isin(review_keys(rows), review_keys(among))
+    same_pair = is_among(rows.pair_hashes(), among.pair_hashes())
+    return same_pair | is_among(review_keys(rows), review_keys(among))

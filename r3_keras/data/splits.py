@@ -4,8 +4,6 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from r3_keras import errors
 from r3_keras.data import datasets, repeats
@@ -67,7 +65,7 @@ def validation_rows(reviews: datasets.Reviews) -> Array:
     each = min(len(reviews) // 10, _ENOUGH_TO_VALIDATE) // max(int(np.count_nonzero(counts)), 1)
     earlier = counts - np.maximum(np.minimum(counts // 5, each), 1)
     last = keys[arrays.places_in_runs(counts) >= earlier[reviews.user_rows]]
-    held = pc.is_in(keys, pa.array(last)).to_numpy(zero_copy_only=False)  # Faster than `np.isin`.
+    held = repeats.is_among(keys, last)
     has_other = np.bincount(reviews.user_rows, ~held, len(reviews.users)) > 0
     enough = has_other.sum() >= 0.05 * np.count_nonzero(counts)
     return held & has_other[reviews.user_rows] if enough else one_in(10, keys)

@@ -31,8 +31,9 @@ class Store:
     """An Arrow file of strings, appended to and then read. With no path it has no name on disk."""
 
     def __init__(self, path: pathlib.Path | None = None, mode: str = "w+b") -> None:
+        self.path = path
         self._file: Any = path.open(mode) if path else tempfile.TemporaryFile()  # noqa: SIM115
-        self._writer = pa.ipc.new_file(self._file, _SCHEMA) if "w" in mode else None
+        self._writer = pa.ipc.new_file(self._file, _SCHEMA) if "+" in mode else None
         self._lock = threading.Lock()
 
     def __del__(self) -> None:
@@ -50,8 +51,13 @@ class Store:
         """Ends the writing."""
         if self._writer is not None:
             self._writer.close()
-            self._file.flush()
+            self._file.truncate()
             self._writer = None
+
+    def close(self) -> None:
+        """Ends the reading too."""
+        self.finish()
+        self._file.close()
 
     def __iter__(self) -> Iterator[pa.Array]:
         with self._lock:
@@ -111,12 +117,22 @@ class Texts:
             strings[positions] = batch.to_pylist()
         return strings.tolist()
 
-    def write(self, path: pathlib.Path) -> Array:
-        """Writes the selected texts alone to a new store, and returns each one's row in it."""
-        store, rows, start = Store(path), np.empty_like(self.rows), 0
+    def move(self, path: pathlib.Path) -> Array:
+        """Cuts a named store down to these distinct rows, and moves it. Nothing can read it after.
+
+        It is rewritten in place, behind the reading, which takes half the time and room of a copy.
+
+        Returns:
+            Each text's row in the file.
+        """
+        assert self.store.path is not None
+        self.store.finish()
+        store, rows, start = Store(self.store.path, "r+b"), np.empty_like(self.rows), 0
         for positions, batch in self.batches():
             store.append(batch)
             rows[positions] = np.arange(start, start + len(batch))
             start += len(batch)
-        store.finish()
+        self.store.close()
+        store.close()
+        self.store.path.replace(path)
         return rows

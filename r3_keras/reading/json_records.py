@@ -89,10 +89,8 @@ def _database(_process: int) -> duckdb.DuckDBPyConnection:
 
 def _select(records: pa.Array, query: str) -> pa.Table:
     with _database(os.getpid()).cursor() as connection:
-        relation = connection.from_arrow(pa.table({"record": records}))
-        result = relation.query("records", query)
-        assert result is not None
-        return result.to_arrow_table()
+        connection.register("records", pa.table({"record": records}))
+        return connection.sql(query).to_arrow_table()
 
 
 def _literal(text: str) -> str:
@@ -111,24 +109,21 @@ def _pointer(path: Path) -> str:
 
 
 def _extract(records: pa.Array, paths: dict[str, Path]) -> pa.Table:
-    """A string column for each role, and `broken` for a record that is not a JSON object."""
-    shape = {path[0]: "VARCHAR" for path in paths.values()}
-    shape |= {path[0]: "JSON" for role, path in paths.items() if role in SIDES or path[1:]}
+    """A string column for each role, and `broken` for a record that is not JSON."""
     cells = []
-    for role, path in paths.items():
-        value = f"struct_extract(parsed, {_literal(path[0])})"
-        value = f"({value} -> {_pointer(path[1:])})" if path[1:] else value
+    for number, (role, path) in enumerate(paths.items(), 1):
+        value = f"found[{number}]"
         if role in SIDES:  # The number 42.0 is the ID 42; the string "42.0" is not.
             value = (
-                f"""CASE WHEN starts_with({value}, '"') THEN {value} ->> '$' """
-                f"WHEN left({value}, 1) IN ('{{', '[') THEN chr({ord(OBJECT)}) || {value} "
-                f"ELSE regexp_replace({value} ->> '$', '\\.0$', '') END"
+                f"CASE WHEN ends_with({value}, '.0') OR chr(ascii({value})) IN ('{{', '[') "
+                f"THEN CASE json_type(record, {_pointer(path)}) WHEN 'VARCHAR' THEN {value} "
+                f"WHEN 'DOUBLE' THEN left({value}, -2) ELSE chr({ord(OBJECT)}) || {value} END "
+                f"ELSE {value} END"
             )
-        elif shape[path[0]] == "JSON":
-            value = f"{value} ->> '$'"
         cells.append(f"{value} AS {role}_")
-    parsed = f"SELECT TRY(from_json(record, {_literal(json.dumps(shape))})) AS parsed FROM records"
-    return _select(records, f"SELECT {', '.join(cells)}, parsed IS NULL AS broken FROM ({parsed})")
+    found = f"TRY(json_extract_string(record, [{', '.join(map(_pointer, paths.values()))}]))"
+    parsed = f"SELECT record, {found} AS found FROM records"
+    return _select(records, f"SELECT {', '.join(cells)}, found IS NULL AS broken FROM ({parsed})")
 
 
 def _names_in(records: pa.Array, reading: options.Reading) -> dict[str, Path]:
@@ -179,7 +174,8 @@ def batches(
 ) -> Iterator[options.Batch]:
     """Yields the cells of a file of JSON objects."""
     reading.unit = "record" if is_array else "line"
-    blocks = _with_columns((_elements if is_array else _lines)(text, reading), reading)
+    split = _elements if is_array else _lines
+    blocks = _with_columns(split(parallel.prefetch(text), reading), reading)
     parsed = parallel.imap(
         lambda task: (*task, _extract(task[0][0], task[1])), parallel.prefetch(blocks)
     )

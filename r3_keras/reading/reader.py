@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import pathlib
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.data import columnar, datasets, ids, texts
-from r3_keras.numerics import machine
+from r3_keras.numerics import machine, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells, guests, options, sources, times
 
@@ -95,17 +96,15 @@ def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> 
 
 def _settle_times(both: Array, reading: options.Reading) -> Array:
     """Picks day first or month first, whichever reads every date in the file."""
-    works = ~np.isinf(both).any(axis=0)
-    if not works.any() or (
-        works.all() and not np.array_equal(both[:, 0], both[:, 1], equal_nan=True)
-    ):
+    works = ~np.isinf(both).any(axis=1)
+    if not works.any() or (works.all() and (np.abs(both[0] - both[1]) > 0).any()):
         problem = "could be either" if works.any() else "are partly one and partly the other of"
         raise reading.error(
             f"the dates in column {errors.quote(reading.columns['time'])}, such as "
             f"{reading.first_unclear_date}, {problem} day first or month first; pass "
             "--date-order day-first or --date-order month-first."
         )
-    return times.undo_serials(both[:, works.argmax()])
+    return times.undo_serials(both[works.argmax()])
 
 
 def _on_scale(
@@ -178,24 +177,27 @@ def unless_empty(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def read_with_account(
-    source: sources.Source, settings: options.Options, optional: Sequence[str] = ()
+    source: sources.Source,
+    settings: options.Options,
+    optional: Sequence[str] = (),
+    text_file: pathlib.Path | None = None,
 ) -> tuple[datasets.Reviews, list[options.Reading]]:
-    """Like `read`, and also tells how each file was read."""
-    store, readings = texts.Store(), []
+    """Like `read`, and also tells how each file was read. `text_file` is to hold the text."""
+    store, readings = texts.Store(text_file), []
     users, items, ratings, hashes, stamps, numbers = [], [], [], [], [], []
     for part, reading in sources.parts(source, options.Reading("", settings, optional=optional)):
-        both, rows = [np.empty((0, 2))], [np.empty(0, np.int64)]
+        both, rows = [np.empty((2, 0))], [np.empty(0, np.int64)]
         for values in unless_empty(checked(part, reading)):
             count = len(values["number"])
             users.append(values["user"])
             items.append(values["item"])
             ratings.append(values.get("rating", np.full(count, np.nan)))
             rows.append(values["number"])
-            both.append(values["time"] if "time" in values else np.full((count, 2), np.nan))
+            both.append(values["time"].T if "time" in values else np.full((2, count), np.nan))
             text = values.get("text")
             store.append(pa.nulls(count, pa.string()) if text is None else text)
             hashes.append(np.zeros(count, np.uint64) if text is None else texts.hashes_of(text))
-        stamps.append(_settle_times(np.concatenate(both), reading))
+        stamps.append(_settle_times(np.hstack(both), reading))
         numbers.append(np.concatenate(rows))
         readings.append(reading)
     if not sum(map(len, numbers)):
@@ -206,7 +208,7 @@ def read_with_account(
             else "it is empty, with no row; check it.",
             errors.InputError if reasons else options.NoRows,
         )
-    (user_index, user_rows), (item_index, item_rows) = _index(users), _index(items)
+    (user_index, user_rows), (item_index, item_rows) = parallel.imap(_index, (users, items))
     text_hashes = np.concatenate(hashes)
     reviews = datasets.Reviews(
         *(user_index, item_index, user_rows, item_rows, np.concatenate(ratings)),
