@@ -13,7 +13,7 @@ import r3_keras
 from r3_keras.data import datasets, splits
 from r3_keras.network import steps
 from r3_keras.numerics import progress
-from r3_keras.ranking import batches, blend, method, neighbours
+from r3_keras.ranking import batches, blend, method, neighbours, network
 from r3_keras.serving import model as model_module
 from r3_keras.serving import popularity, recommending, top
 from r3_keras.storage import checkpoints
@@ -140,7 +140,8 @@ def test_the_blends_terms_add_up_to_the_served_scores(shop):
     np.testing.assert_allclose(ranking.scores(asked, shop.past), expected, atol=2e-3)
 
 
-def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows):
+def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkeypatch):
+    monkeypatch.setattr(network, "DROPOUT", 0.0)
     read = splits.for_training(r3_keras.read(rows[:900]))
     fit = method.Fit(
         method.Lists(width=8), datasets.Job(read, splits.validation_rows(read), (1, 5), 0)
@@ -149,7 +150,6 @@ def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows):
     for weight in fit.network.objective.trainable_weights:
         weight.assign(rng.normal(0, 0.2, weight.shape))
     batch = next(fit._batches.epoch(uses, np.empty(0, int), steps.Share(0, 0)))
-    batch["kept"][:] = 1
     tables = fit._tables(uses, blend.NETWORK)[0]
     asked = r3_keras.serving.recent.Recent(
         batch["history"], batch["pulls"], batch["gaps"], None, None
@@ -160,8 +160,10 @@ def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows):
     ).sum(1)
     others = queries @ tables.vectors[batch["negatives"]].T
     others += (gates.reshape(8, -1, 4) @ batch["popularity"]).reshape(others.shape)
-    assert set(np.unique(batch["negative_weights"])) == {0, 1}  # A small catalogue is all there.
-    expected = np.log(np.exp(own) + (np.exp(others) * batch["negative_weights"]).sum(1)) - own
+    assert set(batch["stands_for"]) <= {0, 1}  # A small catalogue is all there.
+    assert not batch["is_rival"][batch["negatives"] == batch["target"][:, None]].any()
+    weights = batch["is_rival"] * batch["stands_for"]
+    expected = np.log(np.exp(own) + (np.exp(others) * weights).sum(1)) - own
     assert float(fit.network.objective(batch)[0, 0]) == pytest.approx(expected.mean(), rel=5e-3)
 
 

@@ -12,7 +12,7 @@ from r3_keras.ranking import network
 from r3_keras.serving import history, popularity, recent
 
 _GROUPS, _MOST_NEGATIVES = 8, 1024
-_DROPOUT, _SLOT_DROPOUT = 0.4, 0.1
+_SLOT_DROPOUT = 0.1
 # With fields, this share of the items lose their free embedding in each step, so that the fields
 # learn to stand in for it, as they must for a new item.
 _EMBEDDING_DROPOUT = 0.3
@@ -106,9 +106,9 @@ class Batches:
         negatives, stands_for = self._negatives(rng)
         places = np.full(len(self._odds), len(negatives))
         places[negatives[stands_for > 0]] = np.flatnonzero(stands_for)
-        weights = np.tile(np.append(stands_for, 0).astype(np.float32), (len(rows), 1))
-        had = np.where(asked.pulls > 0, asked.items, targets[:, None])
-        weights[np.arange(len(rows))[:, None], places[np.c_[had, targets]]] = 0
+        had = places[np.c_[np.where(asked.pulls > 0, asked.items, targets[:, None]), targets]]
+        is_rival, is_drawn = np.ones((len(rows), len(negatives)), bool), had < len(negatives)
+        is_rival[is_drawn.nonzero()[0], had[is_drawn]] = False
         # With no times the counts hold the row itself. Taking it out would mark the target.
         counts = self.past.counts(targets.reshape(_GROUPS, -1), moments).reshape(len(rows), -1)
         kept = rng.integers(0, 256, (groups.size, network.POOLS + 1, self._width), np.uint8)[own]
@@ -117,14 +117,15 @@ class Batches:
             "history": asked.items,
             "pulls": asked.pulls * (rng.random((groups.size, slots)) >= _SLOT_DROPOUT)[own],
             "gaps": asked.gaps,
-            "kept": (kept >= 256 * _DROPOUT) * np.float32(1 / (1 - _DROPOUT)),
+            "kept": kept >= np.uint8(np.ceil(256 * network.DROPOUT)),
             "target": targets,
             "target_popularity": popularity.features(counts),
             "negatives": negatives,
             "popularity": popularity.features(self.past.counts(negatives[None], moments)).swapaxes(
                 1, 2
             ),
-            "negative_weights": weights[:, :-1],
+            "stands_for": stands_for.astype(np.float32),
+            "is_rival": is_rival,
             "is_free": (is_free & self.has_rows).astype(np.float32),
             "uses": uses.as_input(),
         }

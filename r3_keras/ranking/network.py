@@ -18,7 +18,7 @@ from r3_keras.numerics.arrays import Array
 from r3_keras.serving import lists, query, recent
 
 Tensor = Any
-POOLS, _UNITS = 2, 128
+POOLS, DROPOUT, _UNITS = 2, 0.4, 128
 
 
 def _normal(spread: float) -> Any:
@@ -98,7 +98,7 @@ class Query(keras.layers.Layer):
     def call(
         self, vectors: Tensor, pulls: Tensor, gaps: Tensor, kept: Tensor
     ) -> tuple[Tensor, Tensor]:
-        weights = self.read(ops.convert_to_tensor)
+        weights, kept = self.read(ops.convert_to_tensor), ops.where(kept, 1 / (1 - DROPOUT), 0.0)
         return query.query(
             weights, vectors, pulls, gaps, is_sequence=self._is_sequence, kept=kept, ops=ops
         )
@@ -119,7 +119,8 @@ class SampledSoftmax(keras.layers.Layer):
         )
         others = ops.matmul(queries, ops.transpose(layers.lookup(table, batch["negatives"])))
         others += ops.reshape(by_group, ops.shape(others))
-        odds = ops.exp(ops.minimum(others - own[:, None], 50.0)) * batch["negative_weights"]
+        odds = ops.exp(ops.minimum(others - own[:, None], 50.0))
+        odds *= ops.where(batch["is_rival"], batch["stands_for"], 0.0)
         return ops.sum(batch["share"] * ops.log1p(ops.sum(odds, axis=1)), keepdims=True)
 
     def compute_output_shape(self, *_: Any, **__: Any) -> tuple:
@@ -147,12 +148,14 @@ class Network:
     ) -> None:
         self._items, slots = items, (window.slots,)
         whole = {"history": slots, "gaps": slots, "target": (), "negatives": ()}
-        real = {"pulls": slots, "kept": (POOLS + 1, width), "is_free": (), "uses": (), "share": ()}
-        real |= {"target_popularity": (lists.HALF_LIVES,), "negative_weights": (negatives,)}
+        real = {"pulls": slots, "is_free": (), "uses": (), "share": (), "stands_for": ()}
+        real |= {"target_popularity": (lists.HALF_LIVES,)}
         real |= {"popularity": (lists.HALF_LIVES, negatives)}
+        masks = {"kept": (POOLS + 1, width), "is_rival": (negatives,)}
         inputs = {
-            name: keras.Input(shape, dtype="int32" if name in whole else "float32", name=name)
-            for name, shape in (whole | real).items()
+            name: keras.Input(shape, dtype=dtype, name=name)
+            for dtype, shapes in {"int32": whole, "float32": real, "bool": masks}.items()
+            for name, shape in shapes.items()
         }
         self.item_embedding = ItemEmbedding(width, profiles, content, worth, name="item_embedding")
         self.query = Query(width, window, name="query")
