@@ -30,7 +30,7 @@ class Sasrec:
     learning_rate: float = 0.003
     dropout: float = 0.4
     epochs: int = 200
-    patience: int = 5
+    patience: int = 10
     seconds: float | None = None
 
     def __post_init__(self) -> None:

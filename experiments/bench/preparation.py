@@ -18,6 +18,19 @@ from r3_keras.text import tokens
 _ELECTRONICS_FILE_ROWS = 6_739_590
 
 
+def _make_data(path: pathlib.Path, runs: int = 1) -> tuple[float, float]:
+    """The last of some runs, in a cache that holds only the download."""
+    with (
+        tempfile.TemporaryDirectory(dir=path.parent) as scratch,
+        mock.patch.dict("os.environ", R3_CACHE=scratch),
+    ):
+        placed = pathlib.Path(scratch, "amazon", "Electronics_5.json.gz")
+        placed.parent.mkdir()
+        placed.symlink_to(path)
+        command = ("-m", "experiments", "data", "--category=electronics")
+        return [timing.python(*command) for _ in range(runs)][-1]
+
+
 def data(request: timing.Request) -> reports.Table:
     """`make data` and `r3 inspect` on a gzipped 2018-format file, beside chunked pandas."""
     rows = []
@@ -27,19 +40,10 @@ def data(request: timing.Request) -> reports.Table:
             inputs.sized("electronics", share), rows=round(_ELECTRONICS_FILE_ROWS * share)
         )
         path = inputs.as_amazon_json(recipe)
-        with (
-            tempfile.TemporaryDirectory(dir=path.parent) as scratch,
-            mock.patch.dict("os.environ", R3_CACHE=scratch),
-        ):
-            placed = pathlib.Path(scratch, "amazon", "Electronics_5.json.gz")
-            placed.parent.mkdir()
-            placed.symlink_to(path)
-            ours, again = (
-                timing.python("-m", "experiments", "data", "--category=electronics")
-                for _ in range(2)
-            )
+        ours = timing.median(functools.partial(_make_data, path))
+        again, inspected = _make_data(path, runs=2), timing.r3("inspect", path)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             theirs = timing.python("-m", "experiments.bench.pandas_reference", path, scratch)
-        inspected = timing.r3("inspect", path)
         times = (timing.show(*run) for run in (ours, theirs))
         rows.append(
             [
@@ -58,7 +62,8 @@ def data(request: timing.Request) -> reports.Table:
         "make data, cached",
         "r3 inspect",
     ]
-    return reports.Table("From a gzipped file to cached splits, start to exit", header, rows)
+    title = "From a gzipped file to cached splits, start to exit"
+    return reports.Table(title, header, rows, ["make data is the median of three runs."])
 
 
 def _python_tokens(texts: list[str]) -> np.ndarray:

@@ -71,6 +71,11 @@ def r3(*arguments: object) -> tuple[float, float]:
     return python("-m", "r3_keras", *arguments)
 
 
+def median(run: Callable[[], tuple[float, float]]) -> tuple[float, float]:
+    """The middle one of three runs of a command, to set beside a far longer baseline."""
+    return sorted(run() for _ in range(3))[1]
+
+
 def side_by_side(title: str, columns: dict[str, dict[str, str]]) -> reports.Table:
     """A column for each input, and a row for each kind of work."""
     names = next(iter(columns.values()))
