@@ -7,11 +7,17 @@ from r3_keras.data import ids
 from r3_keras.numerics.arrays import Array
 
 
-def bytes_of(text: pa.Array) -> tuple[bytes, Array]:
+def view_of(text: pa.Array) -> tuple[memoryview, Array]:
     """The strings' bytes end to end, and the offsets that bound each."""
     _, offset_buffer, data = text.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32)[text.offset : text.offset + len(text) + 1]
-    return (data[offsets[0] : offsets[-1]].to_pybytes() if data else b""), offsets - offsets[0]
+    return memoryview(data or b"")[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def bytes_of(text: pa.Array) -> tuple[bytes, Array]:
+    """The same, copied."""
+    data, offsets = view_of(text)
+    return bytes(data), offsets
 
 
 def id_keys(text: pa.Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import pathlib
 import tempfile
 import threading
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from r3_keras.data import columnar
 from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.numerics.arrays import Array
 
@@ -22,9 +24,9 @@ _BATCH_ROWS = 16_384
 
 def hashes_of(text: pa.Array) -> Array:
     """Each string's XXH3, which no release can change, for finding copies; 0 for no text."""
-    pieces = text.fill_null("").view(pa.binary()).to_numpy(zero_copy_only=False)
-    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, pieces), np.uint64, len(text))
-    return (hashes | np.uint64(1)) * pieces.astype(bool)
+    (data, offsets), digest = columnar.view_of(text.fill_null("")), xxhash.xxh3_64_intdigest
+    hashes = [digest(data[start:end]) for start, end in itertools.pairwise(offsets.tolist())]
+    return (np.array(hashes, np.uint64) | np.uint64(1)) * (np.diff(offsets) > 0)
 
 
 class Store:

@@ -69,9 +69,11 @@ def ends_of_runs(values: Array) -> Array:
 
 def mix(values: Array) -> Array:
     """Scrambles 64-bit integers (SplitMix64's finaliser), alike on every machine and release."""
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
+    values = values ^ (values >> np.uint64(30))
+    for factor, shift in ((0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
+        values *= np.uint64(factor)
+        values ^= values >> np.uint64(shift)
+    return values
 
 
 def join_bytes(padded: Array) -> Array:

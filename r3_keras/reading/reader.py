@@ -97,7 +97,8 @@ def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> 
 def _settle_times(both: Array, reading: options.Reading) -> Array:
     """Picks day first or month first, whichever reads every date in the file."""
     works = ~np.isinf(both).any(axis=1)
-    if not works.any() or (works.all() and (np.abs(both[0] - both[1]) > 0).any()):
+    is_unclear = reading.first_unclear_date and not reading.options.date_order
+    if not works.any() or (works.all() and is_unclear):
         problem = "could be either" if works.any() else "are partly one and partly the other of"
         raise reading.error(
             f"the dates in column {errors.quote(reading.columns['time'])}, such as "

@@ -19,7 +19,7 @@ from r3_keras.reading import options
 from r3_keras.storage import files
 
 MAX_LINE_BYTES = 4 << 20
-_BLOCK_BYTES, _SAMPLE_BYTES = 16 << 20, 200_000
+_BLOCK_BYTES, _SAMPLE_BYTES = 24 << 20, 200_000
 _DAMAGE: Any = (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 
