@@ -6,6 +6,7 @@ import pytest
 
 import r3_keras
 from r3_keras.evaluation import metrics
+from r3_keras.ranking import batches, method
 from r3_keras.reading import catalogues, options
 from r3_keras.text import item_terms
 from tests import helpers
@@ -133,6 +134,18 @@ def test_useless_fields_are_kept_only_if_they_win_on_validation(frame, quick, mo
     items = pd.DataFrame({"item": frame.item.unique(), "kind": [f"k{n}" for n in kinds]})
     figures = helpers.train_stars(frame, items=items, preset=quick).info["validation"]
     assert figures["rmse_without_fields"] == model.info["validation"]["rmse"] >= figures["rmse"]
+
+
+def test_fields_that_the_lists_drop_still_find_a_new_items_like(frame, monkeypatch):
+    fit = method.Fit.trial
+    monkeypatch.setattr(method.Fit, "trial", lambda own, _: fit(own, batches.Uses(False, False)))
+    items = pd.DataFrame({"item": frame.item.unique()})
+    items["kind"] = [f"k{n % 30}" for n in items.index]
+    before = r3_keras.train(frame, items=items, text="none", lists=r3_keras.Lists(epochs=1))
+    assert not before.facts.lists.uses_fields and not before.lists.blend[:, -3:].any()
+    model = r3_keras.update(before, items=pd.DataFrame({"item": ["a", "b"], "kind": ["k7", None]}))
+    described, blank = model.similar(["a", "b"])
+    assert (set(names(described)), blank) == (set(items.item[items.kind == "k7"]), [])
 
 
 @pytest.mark.parametrize("content", ["", "user,item,rating\n", None])

@@ -79,7 +79,7 @@ def update(
     vectors[redone] = (raw + new) / known.lengths[redone, None]
 
     lookalikes = neighbours.none(size)
-    if known.term_vectors is not None:
+    if known.term_vectors is not None or known.term_worth is not None:
         lookalikes = neighbours.lookalikes(
             tables.lookalikes,
             contents[1].terms,

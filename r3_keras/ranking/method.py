@@ -244,6 +244,9 @@ class Fit:
             self.network.item_embedding.profiles.assign(profiles)
         self._train(uses, 1 if best.epochs <= 3 else 2, is_refit=True)
         tables, lengths = self._tables(uses, weights)
+        if not uses.fields:  # Fields that do not foretell the next item still say what is similar.
+            muted = np.pad(weights[:, : -lists.BOOSTS], ((0, 0), (0, lists.BOOSTS)))
+            tables = dataclasses.replace(tables, lookalikes=self._lookalikes, blend=muted)
         items = self.network.item_embedding
         has_terms, has_vectors = (
             uses.fields and weight is not None for weight in (items.term_vectors, items.vector_map)
@@ -253,7 +256,7 @@ class Fit:
             lengths=lengths,
             term_vectors=layers.value(items.term_table()) if has_terms else None,
             vector_map=layers.value(items.vector_map) if has_vectors else None,
-            term_worth=self._worth if has_terms else None,
+            term_worth=self._worth if len(self._worth) else None,
         )
         if uses.fields and weights is not blend.POPULARITY:
             of_fields = known.of_fields(self._content, self._settings.width)

@@ -17,7 +17,7 @@ class State:
         lengths: [items] each vector's, before it was given length 1.
         term_vectors: [terms, width], where fields shaped the vectors.
         vector_map: [the user's own width, width], likewise.
-        term_worth: [terms] from `neighbours.worth`, likewise.
+        term_worth: [terms] from `neighbours.worth`, where there are fields.
         pull: [items, width] sums of what each young item's reviews say, where text shaped them.
     """
 

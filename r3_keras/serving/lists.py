@@ -170,7 +170,7 @@ class ListModel:
         """For each table, the keys of `Neighbours.boosts` and what they add."""
         own_weights = weights[:, :BOOSTS], weights[:, BOOSTS:]
         for table, own in zip((self.followers, self.lookalikes), own_weights, strict=True):
-            if table.rows.size:
+            if table.rows.size and own.any():
                 keys, boosts = table.boosts(asked, self.window.is_sequence)
                 yield keys, np.einsum("kb,kb->k", boosts, own[keys // len(table.rows)])
 
