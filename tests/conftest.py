@@ -4,11 +4,13 @@ import subprocess
 import sys
 import threading
 
-# Before NumPy and TensorFlow load, and for child processes too. TF32 on a GPU would break tight
-# tolerances. The data is tiny, so threads and optimised code cost more than they save.
+# Before NumPy and TensorFlow load, and for child processes too. On a GPU, TF32 would break tight
+# tolerances, and sums in any order would break repeats. The data is tiny, so threads and optimised
+# code cost more than they save.
 os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_gpu_deterministic_ops=true"
 
 import pytest
 

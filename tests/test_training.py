@@ -7,6 +7,7 @@ import pytest
 import r3_keras
 from r3_keras.api import training
 from r3_keras.evaluation import metrics
+from r3_keras.network import devices
 from r3_keras.storage import checkpoints
 from tests.helpers import train_stars
 
@@ -34,7 +35,7 @@ def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
     ]
     done = python("-m", "r3_keras", *arguments, "--out", tmp_path / "m")
     assert (done.returncode, done.stderr) == (0, "")
-    assert "word2vec trained on the training text; CPU" in done.stdout
+    assert f"word2vec trained on the training text; {devices.name()}" in done.stdout
     here = train_stars(frame, preset="paper", l2=10.0, epochs=2)
     assert np.array_equal(here.stars.item_table, r3_keras.load(tmp_path / "m").stars.item_table)
 
