@@ -6,7 +6,7 @@ import pytest
 
 import r3_keras
 from r3_keras.evaluation import metrics
-from r3_keras.ranking import batches, method
+from r3_keras.ranking import batches, fitting
 from r3_keras.reading import catalogues, options
 from r3_keras.text import item_terms
 from tests import helpers
@@ -137,8 +137,8 @@ def test_useless_fields_are_kept_only_if_they_win_on_validation(frame, quick, mo
 
 
 def test_fields_that_the_lists_drop_still_find_a_new_items_like(frame, monkeypatch):
-    fit = method.Fit.trial
-    monkeypatch.setattr(method.Fit, "trial", lambda own, _: fit(own, batches.Uses(False, False)))
+    fit = fitting.Fit.trial
+    monkeypatch.setattr(fitting.Fit, "trial", lambda own, _: fit(own, batches.Uses(False, False)))
     items = pd.DataFrame({"item": frame.item.unique()})
     items["kind"] = [f"k{n % 30}" for n in items.index]
     before = r3_keras.train(frame, items=items, text="none", lists=r3_keras.Lists(epochs=1))

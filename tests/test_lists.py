@@ -13,7 +13,7 @@ import r3_keras
 from r3_keras.data import datasets, splits
 from r3_keras.network import steps
 from r3_keras.numerics import progress
-from r3_keras.ranking import batches, blend, method, neighbours, network
+from r3_keras.ranking import batches, blend, fitting, method, neighbours, network
 from r3_keras.serving import model as model_module
 from r3_keras.serving import popularity, recommending, top
 from r3_keras.storage import checkpoints
@@ -143,7 +143,7 @@ def test_the_blends_terms_add_up_to_the_served_scores(shop):
 def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkeypatch):
     monkeypatch.setattr(network, "DROPOUT", 0.0)
     read = splits.for_training(r3_keras.read(rows[:900]))
-    fit = method.Fit(
+    fit = fitting.Fit(
         method.Lists(width=8), datasets.Job(read, splits.validation_rows(read), (1, 5), 0)
     )
     rng, uses = np.random.default_rng(0), batches.Uses(text=True, fields=False)

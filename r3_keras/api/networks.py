@@ -12,6 +12,7 @@ from r3_keras.data import datasets, splits
 from r3_keras.network import keras, steps
 from r3_keras.numerics.arrays import Arrays
 from r3_keras.paper import method as paper
+from r3_keras.ranking import fitting
 from r3_keras.ranking import method as ranking
 from r3_keras.reading import sources
 from r3_keras.serving import model as model_module
@@ -60,7 +61,7 @@ def build(reviews: sources.Source, settings: Any, **given: Any) -> Any:
     """
     job, _ = _job(reviews, settings, **given)
     if isinstance(settings, ranking.Lists):
-        return ranking.Fit(settings, job).network
+        return fitting.Fit(settings, job).network
     with steps.building(job.seed, distribute=settings.distribute):
         return settings.network(splits.hold_out(job.rows, job.held).train)
 
@@ -80,7 +81,7 @@ def fit(
     history = keras.callbacks.History()
     callbacks = [*callbacks, history]
     if isinstance(settings, ranking.Lists):
-        lists = ranking.Fit(settings, job, callbacks)
+        lists = fitting.Fit(settings, job, callbacks)
         model = training.joined([lists.refit(lists.trial(lists.offered))], job, catalogue)
         return Fitted(model, lists.network, history)
     data = splits.hold_out(job.rows, job.held)

@@ -15,11 +15,12 @@ from r3_keras.data import fields as stored_fields
 from r3_keras.evaluation import selection
 from r3_keras.numerics.arrays import Arrays
 from r3_keras.paper import method as paper
+from r3_keras.ranking import method as ranking
 from r3_keras.ratings import method as ratings_method
 from r3_keras.reading import catalogues, options, reader, sources
 from r3_keras.serving import facts, model
 from r3_keras.storage import checkpoints
-from r3_keras.text import item_terms, keywords
+from r3_keras.text import item_terms
 from r3_keras.variants import method
 
 TEXTS = ("real", "shuffled", "none")
@@ -122,8 +123,6 @@ class Plan:
 
             devices.select(device)
         if task != "ratings":
-            from r3_keras.ranking import method as ranking
-
             lists = lists or ranking.Lists()
             lists = dataclasses.replace(lists, distribute=distribute or lists.distribute)
         if distribute and not is_solved:
@@ -228,11 +227,9 @@ class Plan:
 def joined(
     models: list[model.Model], job: datasets.Job, fields: Arrays, text: str = "real"
 ) -> model.Model:
-    """One model of the stars', the lists' or both, with the catalogue and the items' keywords."""
+    """One model of the stars', the lists' or both, with the catalogue."""
     first, last, rows = models[0], models[-1], job.final_rows
     both = first.with_parts(**last.parts).with_parts(catalogue=fields)
-    if last.facts.lists and (words := keywords.of(rows)):
-        both = both.with_parts(text=stored_fields.flatten(words, "keywords."))
     data = facts.Data.of(rows, first.stars.scale if first.stars else None)
     return both.with_facts(text=text, lists=last.facts.lists, data=data)
 

@@ -15,6 +15,7 @@ from r3_keras.text import own_vectors, review_vectors, word_vectors
 from r3_keras.text import tokens as tokens_module
 
 Encode = Callable[[list[str]], Any]
+_LARGE = 1 << 28
 
 
 class Corpus:
@@ -50,8 +51,10 @@ class Corpus:
         return self._encoded[width]
 
     def release(self) -> None:
-        """Frees the review vectors if they are large. They can be made again."""
-        self._encoded = {w: own for w, own in self._encoded.items() if own[1].nbytes < 1 << 28}
+        """Frees the tokens and the review vectors if they are large. They can be made again."""
+        if self.tokens.ids.nbytes >= _LARGE:
+            del self.tokens
+        self._encoded = {w: own for w, own in self._encoded.items() if own[1].nbytes < _LARGE}
 
     def own_vectors(self, encode: Encode) -> Array:
         """Each review's vector by the user's encoder; see `own_vectors.of`."""
