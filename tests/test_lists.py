@@ -172,7 +172,7 @@ def test_sampled_negatives_stand_for_the_whole_catalogue():
         r3_keras.read(r3_keras.Sample(rows=20_000, items=3000, mean_length=0).table())
     )
     source = batches.Batches(
-        rows, method._window(rows, is_ordered=False), popularity.half_lives(1), 256, 8
+        rows, fitting._window(rows, is_ordered=False), popularity.half_lives(1), 256, 8
     )
     rng = np.random.default_rng(0)
     drawn = [source._negatives(rng) for _ in range(50)]
