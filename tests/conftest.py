@@ -1,3 +1,4 @@
+import gc
 import http.server
 import os
 import subprocess
@@ -18,6 +19,8 @@ import r3_keras
 from r3_keras.cli import main
 from r3_keras.data import protocols
 from tests import helpers
+
+gc.set_threshold(10_000, 20, 100)  # Each full collection scans all of TensorFlow's objects.
 
 
 @pytest.fixture(scope="session", autouse=True)

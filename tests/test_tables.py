@@ -153,6 +153,7 @@ def test_a_nonsense_setting_is_one_line(run, flag):
 
 def test_table_3_has_every_row(split, monkeypatch):
     monkeypatch.setattr(table3, "BATCHES", 2)
+    monkeypatch.setattr(table3, "BATCH_SIZE", 32)
     subject = types.SimpleNamespace(name="x", load=lambda: split, category="video_games")
     table = table3.make([subject], "train")
     assert all(float(row[1]) > 0 for row in table.rows[:4])

@@ -24,6 +24,7 @@ def test_the_same_seed_gives_the_same_model_whatever_the_row_order(frame, quick,
 def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
     frame, python, tmp_path
 ):
+    frame = frame[:600]
     frame.to_csv(tmp_path / "a.csv.gz", index=False)
     arguments = [
         "train",

@@ -97,7 +97,7 @@ def beside_sasrec(request: timing.Request) -> reports.Table:
         ours = timing.median(lambda: timing.r3(*words))
         cells = [timing.show(*ours), f"{_ndcg(questions, r3_keras.load(out), at=None):.4f}"]
     network = sasrec.Sasrec(
-        python=pathlib.Path(request.file("sasrec_python")), seconds=15 * ours[0]
+        python=pathlib.Path(request.file("sasrec_python")), seconds=12 * ours[0]
     )
     fitted = network.fit(datasets.TrainingData(rows, rows.held_out(slice(0))), seed=0)
     users = rows.users.rows(questions.rows.users.keys)
@@ -106,6 +106,6 @@ def beside_sasrec(request: timing.Request) -> reports.Table:
     least = "at least " * ("is_cut" in fitted.best)
     cells += [f"{timing.show(seconds)}, {epoch} epochs", f"{ndcg:.4f}"]
     cells.append(f"{least}{seconds / ours[0]:.1f}×")
-    notes = ["Ours is the median of three runs. SASRec is stopped after 15 times that."]
+    notes = ["Ours is the median of three runs. SASRec is stopped after 12 times that."]
     header = ["r3 train", "Our NDCG@10", "SASRec", "Its NDCG@10", "Ratio of times"]
     return reports.Table(f"Training on {request.name}", header, [cells], notes)

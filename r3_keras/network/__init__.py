@@ -45,6 +45,9 @@ try:
         if keras.backend.backend() == "tensorflow":
             sys.modules["tensorflow"].config.list_physical_devices()
 finally:
+    if not gc.get_freeze_count():  # This files them as old without a scan.
+        gc.freeze()
+        gc.unfreeze()
     if _was_collecting:
         gc.enable()
 
