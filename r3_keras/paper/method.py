@@ -61,7 +61,7 @@ class Paper:
     @property
     def summary(self) -> str:
         """The settings that validation chooses."""
-        return f"l2 = {self.l2:g}" + " and offsets" * getattr(self, "offsets", False)
+        return f"l2 = {self.l2:g}"
 
     def batch_size_for(self, rows: int) -> int:
         """Unspecified in the paper. Adam updates whole tables, so large ones want large batches."""

@@ -49,6 +49,11 @@ class R3(paper_method.Paper):
         """The regularisers that add a head."""
         return tuple(part for part in self.regularizers if not isinstance(part, priors.Prior))
 
+    @property
+    def summary(self) -> str:
+        """The settings that validation chooses."""
+        return super().summary + " and offsets" * self.offsets
+
     def network(self, train: datasets.Reviews) -> network_module.Network:
         """The untrained Keras models for these rows."""
         from r3_keras.variants import network
