@@ -160,9 +160,9 @@ def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkey
     ).sum(1)
     others = queries @ tables.vectors[batch["negatives"]].T
     others += (gates.reshape(8, -1, 4) @ batch["popularity"]).reshape(others.shape)
-    assert set(batch["stands_for"]) <= {0, 1}  # A small catalogue is all there.
     assert not batch["is_rival"][batch["negatives"] == batch["target"][:, None]].any()
     weights = batch["is_rival"] * batch["stands_for"]
+    assert set(np.unique(weights)) == {0, 1}  # A small catalogue is all there.
     expected = np.log(np.exp(own) + (np.exp(others) * weights).sum(1)) - own
     assert float(fit.network.objective(batch)[0, 0]) == pytest.approx(expected.mean(), rel=5e-3)
 

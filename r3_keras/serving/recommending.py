@@ -177,8 +177,7 @@ def similarities(ranking: lists.ListModel, item_rows: Array) -> Array:
     for table in (ranking.followers, ranking.lookalikes):
         keys, boosts = table.boosts(alone, is_sequence=False)
         scores.reshape(-1)[keys] += boosts[:, 1] / 6
+    # For an item with no vector, a score of 0 means that nothing is known.
     for row in np.flatnonzero(~ranking.vectors[item_rows].any(axis=1)):
-        scores[
-            row, scores[row] == 0
-        ] = -np.inf  # With no vector, nothing else is known to be alike.
+        scores[row, scores[row] == 0] = -np.inf
     return scores
