@@ -13,11 +13,10 @@ import numpy as np
 
 from baselines import documents
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
 from r3_keras.network import devices, keras, layers, loop, ops, packing, steps
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.serving import factors
 from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus, word_vectors
 from r3_keras.text import tokens as tokens_module

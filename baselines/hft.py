@@ -14,12 +14,10 @@ from absl import logging
 from scipy import optimize, sparse, special
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
 from r3_keras.evaluation import metrics, stopping
-from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics import arrays, parallel, ridge
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.serving import factors
-from r3_keras.solvers import ridge
 from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus, review_vectors, tokens
 

@@ -5,9 +5,8 @@ import dataclasses
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets
-from r3_keras.serving import factors
-from r3_keras.solvers import ridge
+from r3_keras.data import datasets, factors
+from r3_keras.numerics import ridge
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,8 @@ import numpy as np
 from baselines import ranker
 from r3_keras import errors
 from r3_keras.data import datasets
+from r3_keras.lists import popularity
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import popularity
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,11 +5,11 @@ import abc
 import numpy as np
 from scipy import sparse
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, history
 from r3_keras.evaluation import list_metrics
-from r3_keras.numerics import progress
+from r3_keras.lists import recommending
+from r3_keras.numerics import progress, top
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import history, recommending, top
 
 
 def pattern(rows: datasets.Ratings) -> sparse.csr_array:

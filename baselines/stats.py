@@ -2,9 +2,8 @@
 
 import dataclasses
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
 from r3_keras.numerics import arrays
-from r3_keras.serving import factors
 
 
 @dataclasses.dataclass(frozen=True)

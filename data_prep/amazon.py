@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from data_prep import catalogue, prepared, store
-from r3_keras.data import datasets, protocols
+from data_prep import categories, prepared, protocols, store
+from r3_keras.data import datasets
 
 
 class _LocalInfo(tfds.core.DatasetInfo):
@@ -28,7 +28,7 @@ class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
 
     name = "amazon_reviews_2018"
     VERSION = tfds.core.Version("1.0.0")
-    BUILDER_CONFIGS = [tfds.core.BuilderConfig(name=name) for name in catalogue.CATEGORIES]
+    BUILDER_CONFIGS = [tfds.core.BuilderConfig(name=name) for name in categories.CATEGORIES]
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
         **kwargs: Any,
     ) -> None:
         category = getattr(config, "name", config)
-        self._file, self._protocol = catalogue.Download(category, source, base_url), protocol
+        self._file, self._protocol = categories.Download(category, source, base_url), protocol
         # Named after the protocol and the code, so that TFDS never serves another's records.
         key = prepared.key(self._file, protocol, prepared.code())
         super().__init__(

@@ -7,9 +7,9 @@ from concurrent import futures
 from absl import logging
 from isal import igzip
 
-from data_prep import catalogue, store
+from data_prep import categories, protocols, store
 from r3_keras import errors
-from r3_keras.data import datasets, protocols
+from r3_keras.data import datasets
 from r3_keras.reading import options, reader
 from r3_keras.storage import cache_keys, download, files
 
@@ -30,7 +30,7 @@ def code() -> str:
     return cache_keys.for_code(reader.__name__, protocols.__name__, store.__name__)
 
 
-def key(file: catalogue.Download, protocol: protocols.Protocol, *more: str) -> str:
+def key(file: categories.Download, protocol: protocols.Protocol, *more: str) -> str:
     """Names a split. The paper's goes unnamed, as in the folders that users already have."""
     named = cache_keys.describe(protocol)
     if protocol.split == PAPER_PROTOCOL.split:
@@ -38,7 +38,7 @@ def key(file: catalogue.Download, protocol: protocols.Protocol, *more: str) -> s
     return cache_keys.for_values(file, named, *more)[:10]
 
 
-def read(file: catalogue.Download, text_file: pathlib.Path | None = None) -> datasets.Reviews:
+def read(file: categories.Download, text_file: pathlib.Path | None = None) -> datasets.Reviews:
     """Every row of a category, which is downloaded unless that is done."""
     download.fetch(file.url, file.path, check=_check_download)
     settings = options.Options(text_column="reviewText")  # The paper reads no summary.
@@ -51,7 +51,7 @@ def read(file: catalogue.Download, text_file: pathlib.Path | None = None) -> dat
 
 
 def prepare(
-    file: catalogue.Download, protocol: protocols.Protocol = PAPER_PROTOCOL
+    file: categories.Download, protocol: protocols.Protocol = PAPER_PROTOCOL
 ) -> pathlib.Path:
     """Downloads and splits a category unless that is done, and returns the `store` folder."""
     versions = files.cache() / "prepared" / f"{file.category}-{key(file, protocol)}"

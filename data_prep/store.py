@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from data_prep import protocols
 from r3_keras import errors
-from r3_keras.data import columnar, datasets, protocols, texts
+from r3_keras.data import columnar, datasets, texts
 from r3_keras.storage import files
 
 VERSION = 1

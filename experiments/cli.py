@@ -16,7 +16,7 @@ from r3_keras.storage import files
 
 if TYPE_CHECKING:
     from experiments import methods, subjects
-    from r3_keras.output import reports
+    from r3_keras.evaluation import reports
 
 
 def _path(given: str) -> str:
@@ -130,7 +130,7 @@ def _add_bench(parser: argparse.ArgumentParser) -> None:
 
 
 def _subjects(arguments: shell.Arguments) -> list[subjects.Subject]:
-    from data_prep import catalogue
+    from data_prep import categories
     from experiments import subjects
 
     protocol = shell.given(arguments, "since", "core", "single_pass", "keep_repeats", "split")
@@ -148,7 +148,7 @@ def _subjects(arguments: shell.Arguments) -> list[subjects.Subject]:
             raise errors.InputError("With --test and --validation, --split has nothing to cut.")
         return [subjects.of_file(*paths, reading, **protocol)]
     names = [arguments.category] if arguments.category else paper.CATEGORIES
-    return [subjects.of_category(catalogue.Download(name, **where), **protocol) for name in names]
+    return [subjects.of_category(categories.Download(name, **where), **protocol) for name in names]
 
 
 def _folder(arguments: shell.Arguments, chosen: Sequence[subjects.Subject]) -> pathlib.Path:

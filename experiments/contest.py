@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from absl import logging
 
-from experiments import records
+from experiments import records, tuning
 from r3_keras import errors
-from r3_keras.evaluation import metrics, tuning
+from r3_keras.evaluation import metrics
 from r3_keras.numerics.arrays import Array
 
 

@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from experiments import contest, records
-from r3_keras.evaluation import plots
-from r3_keras.output import csv_text, reports
-from r3_keras.storage import files
+from r3_keras.evaluation import plots, reports
+from r3_keras.storage import csv_text, files
 
 _INTERVAL = ("difference", "low", "high")
 

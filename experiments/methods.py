@@ -14,7 +14,7 @@ from experiments import own
 from experiments.contest import Column
 from r3_keras import errors
 from r3_keras.api import training
-from r3_keras.variants import method
+from r3_keras.paper.variants import method
 
 BUDGETS = ("quick", "default", "full")
 # How many values of each setting a budget tries. The first value is the method's default.

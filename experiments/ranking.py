@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from absl import logging
 
+from data_prep import protocols
 from experiments import contest, details, rankers, records, subjects
 from r3_keras import errors
-from r3_keras.data import datasets, ids, protocols, splits
-from r3_keras.evaluation import list_metrics
+from r3_keras.data import datasets, ids, splits
+from r3_keras.evaluation import list_metrics, reports
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.output import reports
 
 MOST_K = 100
 

@@ -6,7 +6,7 @@ import pandas as pd
 import r3_keras
 from experiments import contest
 from r3_keras.data import datasets
-from r3_keras.output import reports
+from r3_keras.evaluation import reports
 
 _AISLES = {
     "Camping": ["tent", "sleeping bag", "stove", "lantern", "rucksack", "compass", "flask", "map"],

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import r3_keras
-from data_prep import catalogue, prepared, store
+from data_prep import categories, prepared, protocols, store
 from experiments import paper
-from r3_keras.data import datasets, protocols, splits
+from r3_keras.data import datasets, splits
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import reader
 
@@ -33,7 +33,7 @@ class Subject:
     name: str
     protocol: protocols.Protocol
     read: Callable[[], Rows]
-    file: catalogue.Download | None = None
+    file: categories.Download | None = None
 
     @functools.cached_property
     def _made(self) -> tuple[Callable[[], datasets.Split], protocols.Account, Array | None]:
@@ -70,7 +70,7 @@ class Subject:
         return "google-news" if self.category else "train"
 
 
-def of_category(file: catalogue.Download, **changes: Any) -> Subject:
+def of_category(file: categories.Download, **changes: Any) -> Subject:
     """A category under the paper's protocol, with any changes."""
     protocol = dataclasses.replace(prepared.PAPER_PROTOCOL, **changes)
     return Subject(file.category, protocol, lambda: (prepared.read(file), None, None), file)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from experiments import paper, subjects
-from r3_keras.output import reports
+from r3_keras.evaluation import reports
 
 
 def _row(name: str, users: int, items: int, ratings: int) -> list[str]:

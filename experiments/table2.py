@@ -11,9 +11,8 @@ from absl import logging
 from experiments import contest, details, methods, paper, records, subjects
 from r3_keras import errors
 from r3_keras.data import datasets
-from r3_keras.evaluation import metrics
+from r3_keras.evaluation import metrics, reports
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.output import reports
 from r3_keras.text import corpus
 
 METRICS = ("rmse", "mse", "mae")

@@ -10,12 +10,12 @@ from absl import logging
 from baselines import deepconn
 from experiments import contest, paper, subjects
 from r3_keras.data import datasets
+from r3_keras.evaluation import reports
 from r3_keras.network import devices, keras, layers
 from r3_keras.numerics import machine
 from r3_keras.numerics.arrays import Array
-from r3_keras.output import reports
+from r3_keras.paper.variants import method
 from r3_keras.text import corpus
-from r3_keras.variants import method
 
 BATCHES, BATCH_SIZE, WARM_UP = 100, 1024, 5
 # Longer documents would take hours to time, and would only raise the ratio.

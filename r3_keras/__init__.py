@@ -18,24 +18,25 @@ _MODULES = {
     "api.updating": "update",
     "data.sample": "Sample",
     "errors": "InputError R3Error TrainingError",
-    "exports.writers": "export",
+    "api.exporting": "export",
     "network.heads": "Head",
     "paper.rating_head": "Scorer",
     "paper.review_head": "ReviewHead",
-    "ranking.method": "Lists",
+    "lists.method": "Lists",
     "ratings.sampler": "Solves",
     "reading.inspection": "inspect",
     "reading.reader": "read",
-    "serving.model": "Model",
-    "solvers.priors": "CoRatingPrior TextPrior",
-    "variants.method": "R3",
-    "variants.topics": "TopicHead",
+    "model.model": "Model",
+    "ratings.priors": "CoRatingPrior TextPrior",
+    "paper.variants.method": "R3",
+    "paper.variants.topics": "TopicHead",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 if TYPE_CHECKING:
     from r3_keras.api.ablation import ablate
     from r3_keras.api.evaluating import evaluate, explain
+    from r3_keras.api.exporting import export
     from r3_keras.api.forgetting import forget
     from r3_keras.api.loading import load
     from r3_keras.api.networks import build, fit
@@ -43,18 +44,17 @@ if TYPE_CHECKING:
     from r3_keras.api.updating import update
     from r3_keras.data.sample import Sample
     from r3_keras.errors import InputError, R3Error, TrainingError
-    from r3_keras.exports.writers import export
+    from r3_keras.lists.method import Lists
+    from r3_keras.model.model import Model
     from r3_keras.network.heads import Head
     from r3_keras.paper.rating_head import Scorer
     from r3_keras.paper.review_head import ReviewHead
-    from r3_keras.ranking.method import Lists
+    from r3_keras.paper.variants.method import R3
+    from r3_keras.paper.variants.topics import TopicHead
+    from r3_keras.ratings.priors import CoRatingPrior, TextPrior
     from r3_keras.ratings.sampler import Solves
     from r3_keras.reading.inspection import inspect
     from r3_keras.reading.reader import read
-    from r3_keras.serving.model import Model
-    from r3_keras.solvers.priors import CoRatingPrior, TextPrior
-    from r3_keras.variants.method import R3
-    from r3_keras.variants.topics import TopicHead
 
 __all__ = [
     "R3", "CoRatingPrior", "Head", "InputError", "Lists", "Model", "R3Error", "ReviewHead",

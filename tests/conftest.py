@@ -16,8 +16,8 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_gpu_determin
 import pytest
 
 import r3_keras
+from data_prep import protocols
 from r3_keras.cli import main
-from r3_keras.data import protocols
 from tests import helpers
 
 gc.set_threshold(10_000, 20, 100)  # Each full collection scans all of TensorFlow's objects.

@@ -9,9 +9,9 @@ from concurrent import futures
 import pytest
 
 import r3_keras
-from data_prep import catalogue, prepared, store
+from data_prep import categories, prepared, protocols, store
 from experiments import cli
-from r3_keras.data import protocols, texts
+from r3_keras.data import texts
 from r3_keras.storage import download
 from tests.helpers import needs_tensorflow
 
@@ -42,8 +42,8 @@ def test_a_category_is_downloaded_once_and_split(r3, server, cache, body, frame)
     assert r3(*command, entry=cli.main)[1] == out
     assert server.requests == [PATH]
     assert not list(cache.rglob("*tfrecord*"))
-    catalogue.Download("video_games").path.unlink()
-    stored = store.load(prepared.prepare(catalogue.Download("video_games")))
+    categories.Download("video_games").path.unlink()
+    stored = store.load(prepared.prepare(categories.Download("video_games")))
     assert (stored.data.fingerprint, stored.test.fingerprint) == (
         split.data.fingerprint,
         split.test.fingerprint,
@@ -54,7 +54,7 @@ def test_a_category_is_downloaded_once_and_split(r3, server, cache, body, frame)
 def test_the_prepared_text_is_the_training_text_and_no_other(cache, frame, monkeypatch):
     monkeypatch.setattr(texts, "_BATCH_ROWS", 100)
     marked = frame.assign(text=[f"<{at}> {text}" for at, text in enumerate(frame.text)])
-    file = catalogue.Download("video_games")
+    file = categories.Download("video_games")
     file.path.parent.mkdir(parents=True)
     marked.rename(columns=NAMES).to_json(file.path, orient="records", lines=True)
     folder = prepared.prepare(file)
@@ -118,7 +118,7 @@ def test_a_change_to_the_preparation_code_prepares_anew(placed, monkeypatch):
 
 @pytest.fixture
 def placed(cache, body):
-    file = catalogue.Download("gift_cards", "full")
+    file = categories.Download("gift_cards", "full")
     file.path.parent.mkdir(parents=True)
     file.path.write_bytes(body)
     assert file.url.endswith("/categoryFiles/Gift_Cards.json.gz")
@@ -126,7 +126,7 @@ def placed(cache, body):
 
 
 def test_the_papers_split_keeps_its_folder_and_another_gets_its_own(placed):
-    file = catalogue.Download("electronics", base_url="http://127.0.0.1")
+    file = categories.Download("electronics", base_url="http://127.0.0.1")
     assert prepared.key(file, prepared.PAPER_PROTOCOL) == "173826aafd"
     future = dataclasses.replace(prepared.PAPER_PROTOCOL, split="future")
     assert prepared.prepare(placed).parent != prepared.prepare(placed, future).parent
@@ -198,4 +198,4 @@ def test_version_1_prepared_data_opens():
 def test_a_version_1_category_is_found_without_its_large_file(cache):
     old = pathlib.Path(__file__).parent / "fixtures" / "prepared-v1"
     folder = shutil.copytree(old, cache / "prepared" / "video_games-072115fc10" / "0123456789")
-    assert prepared.prepare(catalogue.Download("video_games")) == folder
+    assert prepared.prepare(categories.Download("video_games")) == folder

@@ -6,7 +6,7 @@ import pytest
 
 import r3_keras
 from r3_keras.evaluation import metrics
-from r3_keras.ranking import batches, fitting
+from r3_keras.lists import batches, fitting
 from r3_keras.reading import catalogues, options
 from r3_keras.text import item_terms
 from tests import helpers

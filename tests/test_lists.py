@@ -11,11 +11,19 @@ from scipy import sparse
 
 import r3_keras
 from r3_keras.data import datasets, splits
+from r3_keras.lists import (
+    batches,
+    blend,
+    fitting,
+    method,
+    neighbours,
+    network,
+    popularity,
+    recommending,
+)
+from r3_keras.model import model as model_module
 from r3_keras.network import steps
-from r3_keras.numerics import progress
-from r3_keras.ranking import batches, blend, fitting, method, neighbours, network
-from r3_keras.serving import model as model_module
-from r3_keras.serving import popularity, recommending, top
+from r3_keras.numerics import progress, top
 from r3_keras.storage import checkpoints
 from tests import helpers
 from tests.helpers import DAY, names
@@ -151,7 +159,7 @@ def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkey
         weight.assign(rng.normal(0, 0.2, weight.shape))
     batch = next(fit._batches.epoch(uses, np.empty(0, int), steps.Share(0, 0)))
     tables = fit._tables(uses, blend.NETWORK)[0]
-    asked = r3_keras.serving.recent.Recent(
+    asked = r3_keras.lists.recent.Recent(
         batch["history"], batch["pulls"], batch["gaps"], None, None
     )
     queries, gates = tables.network(asked)

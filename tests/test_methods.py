@@ -6,8 +6,9 @@ import pytest
 
 import r3_keras
 from baselines import deepconn, documents, hft, pmf, stats
+from experiments import tuning
 from r3_keras.data import datasets, splits
-from r3_keras.evaluation import metrics, tuning
+from r3_keras.evaluation import metrics
 from r3_keras.network import steps
 from r3_keras.text import corpus
 

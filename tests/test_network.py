@@ -10,7 +10,8 @@ from r3_keras import network as network_package
 from r3_keras.data import datasets
 from r3_keras.evaluation import metrics
 from r3_keras.network import devices, keras, layers, ops, steps, tables
-from r3_keras.solvers import priors, ridge
+from r3_keras.numerics import ridge
+from r3_keras.ratings import priors
 from r3_keras.text import corpus
 from tests.helpers import needs_tensorflow
 

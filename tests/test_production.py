@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras.serving import recommending
+from r3_keras.lists import recommending
 from tests import helpers
 from tests.helpers import names
 

@@ -12,7 +12,7 @@ import pytest
 
 import r3_keras
 from baselines.published import deepconn, hft, process
-from r3_keras.data import protocols
+from data_prep import protocols
 from r3_keras.evaluation import metrics
 
 # Splits by the C library's rand() and predicts 2 stars plus a 256th of the user's number.

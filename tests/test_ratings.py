@@ -8,9 +8,8 @@ import r3_keras
 from baselines import pmf
 from r3_keras.data import datasets, splits
 from r3_keras.evaluation import metrics
-from r3_keras.numerics import link
-from r3_keras.ratings import habits, head, sampler
-from r3_keras.solvers import priors, ridge
+from r3_keras.numerics import link, ridge
+from r3_keras.ratings import habits, head, priors, sampler
 from r3_keras.storage import checkpoints
 from tests.helpers import train_stars
 

@@ -12,10 +12,9 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras.data import datasets, ids
-from r3_keras.output import reports
-from r3_keras.serving import factors, facts
-from r3_keras.serving import model as model_module
+from r3_keras.data import datasets, factors, facts, ids
+from r3_keras.evaluation import reports
+from r3_keras.model import model as model_module
 from tests.helpers import needs_tensorflow, train_stars
 
 

@@ -6,9 +6,10 @@ import pyarrow as pa
 import pytest
 
 import r3_keras
+from data_prep import protocols
 from experiments.bench import pandas_reference
 from r3_keras.api import training
-from r3_keras.data import protocols, repeats, splits, texts
+from r3_keras.data import repeats, splits, texts
 
 
 def rows_of(part):

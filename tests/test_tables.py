@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from baselines import pmf
+from data_prep import protocols
 from experiments import cli, contest, methods, records, table1, table2, table3
-from r3_keras.data import protocols
 from r3_keras.storage import cache_keys
 
 ROOT = pathlib.Path(__file__).parents[1]

@@ -11,9 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, ids
+from r3_keras.data import datasets, factors, ids
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import factors
 from r3_keras.storage import files
 
 # Both programs were written for Amazon's stars.

@@ -9,7 +9,7 @@ import pandas as pd
 
 import r3_keras
 from experiments.bench import inputs, production, timing
-from r3_keras.output import reports
+from r3_keras.evaluation import reports
 
 _NEW = 1000
 

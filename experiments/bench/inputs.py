@@ -15,9 +15,8 @@ from pyarrow import parquet
 
 from experiments import paper
 from r3_keras.data import columnar, sample
-from r3_keras.output import csv_text
-from r3_keras.serving import model
-from r3_keras.storage import cache_keys, files
+from r3_keras.model import model
+from r3_keras.storage import cache_keys, csv_text, files
 
 # Lengths as in Amazon's reviews: mostly short, with a long tail.
 AMAZON_LIKE = sample.Sample(words=100_000, mean_length=65, length_spread=1.1, signal=0.05)

@@ -13,9 +13,8 @@ import r3_keras
 from baselines.published import sasrec
 from experiments.bench import timing
 from r3_keras.data import datasets, ids, splits
-from r3_keras.evaluation import list_metrics, metrics
+from r3_keras.evaluation import list_metrics, metrics, reports
 from r3_keras.numerics.arrays import Array
-from r3_keras.output import reports
 
 SEEDS, K = 3, 10
 Figures = dict[str, float]

@@ -9,8 +9,7 @@ from baselines import deepconn
 from experiments import subjects
 from experiments.bench import timing
 from r3_keras import errors
-from r3_keras.evaluation import list_metrics, metrics
-from r3_keras.output import reports
+from r3_keras.evaluation import list_metrics, metrics, reports
 from r3_keras.text import corpus
 
 SEEDS, K = 3, 10

@@ -16,14 +16,12 @@ from scipy import sparse
 
 import r3_keras
 from baselines import pmf, stats
-from experiments import contest, methods, records, subjects, table2
+from experiments import contest, methods, records, subjects, table2, tuning
 from experiments.bench import timing
-from r3_keras.data import datasets, splits
-from r3_keras.evaluation import metrics, tuning
+from r3_keras.data import datasets, factors, splits
+from r3_keras.evaluation import metrics, reports
 from r3_keras.numerics.arrays import Array
-from r3_keras.output import reports
 from r3_keras.reading import reader
-from r3_keras.serving import factors
 
 SEEDS = 3
 

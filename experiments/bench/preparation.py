@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 
 from experiments.bench import inputs, timing
-from r3_keras.output import reports
+from r3_keras.evaluation import reports
 from r3_keras.reading import reader
 from r3_keras.text import tokens
 

@@ -20,7 +20,7 @@ import numpy as np
 import r3_keras
 from experiments.bench import timing
 from r3_keras import errors
-from r3_keras.output import reports
+from r3_keras.evaluation import reports
 
 _RELOADS, _LOAD_SECONDS = 10, 15
 _WRK_SCRIPT = """local paths = {}

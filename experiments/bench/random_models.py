@@ -3,12 +3,12 @@
 import numpy as np
 
 from experiments import paper
-from r3_keras.data import fields, ids, sample
+from r3_keras.data import factors, facts, fields, history, ids, sample
+from r3_keras.lists import blend, lists, neighbours, network, popularity, recent
+from r3_keras.model import model
 from r3_keras.network import layers
 from r3_keras.numerics import arrays
 from r3_keras.numerics import link as link_module
-from r3_keras.ranking import blend, neighbours, network
-from r3_keras.serving import factors, facts, history, lists, model, popularity, recent
 
 
 def stars(

@@ -11,11 +11,11 @@ from implicit.cpu import als
 from scipy import sparse
 
 from experiments.bench import production, random_models, serving, timing
+from r3_keras.evaluation import reports
+from r3_keras.lists import recommending
+from r3_keras.model import model as model_module
 from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array
-from r3_keras.output import reports
-from r3_keras.serving import model as model_module
-from r3_keras.serving import recommending
 
 _USERS = 100_000
 

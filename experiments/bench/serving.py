@@ -9,12 +9,11 @@ import numpy as np
 
 from experiments import table3
 from experiments.bench import inputs, random_models, timing
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
+from r3_keras.evaluation import reports
+from r3_keras.model import model as model_module
 from r3_keras.numerics.arrays import Array
-from r3_keras.output import reports
-from r3_keras.serving import factors
-from r3_keras.serving import model as model_module
-from r3_keras.variants import method
+from r3_keras.paper.variants import method
 
 CATEGORIES = {"small": "video_games", "large": "electronics"}
 

@@ -16,15 +16,13 @@ import r3_keras
 from experiments import own
 from experiments.bench import timing
 from r3_keras.data import datasets, splits, texts
-from r3_keras.evaluation import metrics
+from r3_keras.evaluation import metrics, reports
 from r3_keras.network import heads, keras
 from r3_keras.numerics.arrays import Array
-from r3_keras.output import reports
-from r3_keras.ratings import sampler
+from r3_keras.paper.variants import method, topics
+from r3_keras.ratings import priors, sampler
 from r3_keras.reading import reader
-from r3_keras.solvers import priors
 from r3_keras.text import corpus, review_vectors
-from r3_keras.variants import method, topics
 
 SEEDS = 2
 

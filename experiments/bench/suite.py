@@ -20,8 +20,8 @@ from experiments.bench import (
     training,
 )
 from r3_keras import errors
+from r3_keras.evaluation import reports
 from r3_keras.network import devices
-from r3_keras.output import reports
 
 GENERATED = {
     "predict": serving.predict,

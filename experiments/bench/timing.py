@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from r3_keras import errors
-from r3_keras.output import reports
+from r3_keras.evaluation import reports
 
 # A child's peak memory starts at its parent's, so a small launcher stands between them.
 _LAUNCHER = """import resource, subprocess, sys, time

@@ -11,13 +11,13 @@ import r3_keras
 from experiments import methods, subjects, table2
 from experiments.bench import inputs, literal, timing
 from r3_keras.data import datasets, sample, splits
+from r3_keras.evaluation import reports
 from r3_keras.network import devices, steps
 from r3_keras.numerics.arrays import Arrays
-from r3_keras.output import reports
 from r3_keras.paper.review_head import ReviewHead
+from r3_keras.paper.variants import method
 from r3_keras.reading import reader
 from r3_keras.text import corpus
-from r3_keras.variants import method
 
 _LITERAL_STEPS = 30
 

@@ -10,9 +10,8 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.api import training
 from r3_keras.data import datasets, repeats, splits
-from r3_keras.evaluation import list_metrics, metrics
+from r3_keras.evaluation import list_metrics, metrics, reports
 from r3_keras.numerics.arrays import Array
-from r3_keras.output import reports
 from r3_keras.reading import reader, sources
 from r3_keras.storage import files
 

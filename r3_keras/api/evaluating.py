@@ -4,10 +4,10 @@ from typing import Any
 
 from r3_keras.data import ids
 from r3_keras.evaluation import report
+from r3_keras.lists import recommending
+from r3_keras.model import explanation
+from r3_keras.model import model as model_module
 from r3_keras.reading import reader, sources
-from r3_keras.reasons import explanation
-from r3_keras.serving import model as model_module
-from r3_keras.serving import recommending
 
 
 def evaluate(
@@ -37,7 +37,7 @@ def explain(
     result = explanation.explain(model, item, user, top=top, request=request)
     if reviews is None:
         return result
-    from r3_keras.reasons import review_words
+    from r3_keras.api import review_words
 
     read = reader.read(reviews, **reading)
     if not result.words:

@@ -9,11 +9,10 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.api import loading
-from r3_keras.data import fields, ids
+from r3_keras.data import fields, history, ids
+from r3_keras.lists import lists, neighbours, popularity
+from r3_keras.model import model as model_module
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ranking import neighbours
-from r3_keras.serving import history, lists, popularity
-from r3_keras.serving import model as model_module
 from r3_keras.storage import files
 
 # The stored arrays that have a row for each user, or each item. Some end with the unknown ID's.

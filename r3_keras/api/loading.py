@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable
 
 from r3_keras import errors
-from r3_keras.data import ids
-from r3_keras.serving import factors, facts, model
+from r3_keras.data import factors, facts, ids
+from r3_keras.model import model
 from r3_keras.storage import files, folder
 
 
@@ -17,7 +17,7 @@ def load(path: files.Path) -> model.Model:
         users, items = (ids.IdIndex.from_array(stored[side]) for side in ("users", "items"))
         stars: factors.RatingPredictor | None = None
         if "keras" in stored:
-            from r3_keras.variants import predictor
+            from r3_keras.paper.variants import predictor
 
             stars = predictor.NetworkPredictor.from_arrays(users, items, stored)
         elif "scale" in stored:

@@ -9,13 +9,13 @@ from typing import Any
 from r3_keras import errors
 from r3_keras.api import training
 from r3_keras.data import datasets, splits
+from r3_keras.lists import fitting
+from r3_keras.lists import method as ranking
+from r3_keras.model import model as model_module
 from r3_keras.network import keras, steps
 from r3_keras.numerics.arrays import Arrays
 from r3_keras.paper import method as paper
-from r3_keras.ranking import fitting
-from r3_keras.ranking import method as ranking
 from r3_keras.reading import sources
-from r3_keras.serving import model as model_module
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,18 +10,18 @@ import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import catalogue, datasets, repeats, splits
+from r3_keras.data import catalogue, datasets, facts, repeats, splits
 from r3_keras.data import fields as stored_fields
 from r3_keras.evaluation import selection
+from r3_keras.lists import method as ranking
+from r3_keras.model import model
 from r3_keras.numerics.arrays import Arrays
 from r3_keras.paper import method as paper
-from r3_keras.ranking import method as ranking
+from r3_keras.paper.variants import method
 from r3_keras.ratings import method as ratings_method
 from r3_keras.reading import catalogues, options, reader, sources
-from r3_keras.serving import facts, model
 from r3_keras.storage import checkpoints
 from r3_keras.text import item_terms
-from r3_keras.variants import method
 
 TEXTS = ("real", "shuffled", "none")
 PRESETS = ("plus", "paper")

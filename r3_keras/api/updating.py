@@ -8,14 +8,13 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.api import loading
-from r3_keras.data import catalogue, changes, content, datasets, fields, splits
+from r3_keras.data import catalogue, changes, content, datasets, factors, fields, history, splits
+from r3_keras.lists import state as lists_state
+from r3_keras.model import model as model_module
 from r3_keras.numerics.arrays import Arrays
-from r3_keras.ranking import state as lists_state
 from r3_keras.ratings import foldin as ratings_foldin
 from r3_keras.ratings import state as ratings_state
 from r3_keras.reading import catalogues, options, reader, sources
-from r3_keras.serving import factors, history
-from r3_keras.serving import model as model_module
 from r3_keras.storage import files
 from r3_keras.text import item_terms
 
@@ -149,7 +148,7 @@ def _stars(
 def _lists(model: model_module.Model, change: datasets.Change, contents: Contents) -> Arrays:
     if model.lists is None or model.facts.lists is None:
         return {}
-    from r3_keras.ranking import foldin
+    from r3_keras.lists import foldin
 
     known, text = fields.restore(lists_state.State, model.parts["lists"], "state."), None
     if len(change.written) and model.facts.lists.uses_text:

@@ -17,7 +17,7 @@ def run(arguments: shell.Arguments) -> None:
     """Show how a review file is read."""
     import numpy as np
 
-    from r3_keras.output import reports
+    from r3_keras.evaluation import reports
 
     facts = r3_keras.inspect(arguments.files, items=arguments.items, **flags.reading(arguments))
     if arguments.json:

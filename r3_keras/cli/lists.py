@@ -70,7 +70,7 @@ def write(
 
     from r3_keras.data import columnar
     from r3_keras.numerics import progress
-    from r3_keras.output import csv_text
+    from r3_keras.storage import csv_text
 
     fields = [model.catalogue.field(name) for name in show]
     asked, items = csv_text.cells(asked), csv_text.cells(columnar.id_strings(model.items))

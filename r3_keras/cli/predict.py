@@ -20,8 +20,8 @@ def run(arguments: shell.Arguments) -> None:
     """Predict the rating of each user-item pair in a file, as CSV."""
     from r3_keras.data import columnar
     from r3_keras.numerics import parallel
-    from r3_keras.output import csv_text
     from r3_keras.reading import options, reader
+    from r3_keras.storage import csv_text
 
     model, coverage = r3_keras.load(arguments.model), arguments.interval
     tables = model.rating_predictor("predict")

@@ -32,8 +32,8 @@ def run(arguments: shell.Arguments) -> None:
     import pyarrow as pa
 
     from r3_keras.data import columnar
+    from r3_keras.lists import recommending
     from r3_keras.reading import cells, id_lists
-    from r3_keras.serving import recommending
 
     model, has_users = (
         r3_keras.load(arguments.model),

@@ -18,8 +18,8 @@ def run(arguments: shell.Arguments) -> None:
     """List the items that are most like each item, as CSV."""
     import pyarrow as pa
 
+    from r3_keras.lists import recommending
     from r3_keras.reading import cells
-    from r3_keras.serving import recommending
 
     model, items = r3_keras.load(arguments.model), cells.strings(pa.array(arguments.item))
     rows = model.items.rows(arguments.item)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from r3_keras.data import datasets, ids
+from r3_keras.lists import recommending
+from r3_keras.model import model as model_module
 from r3_keras.numerics import arrays, progress
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import model as model_module
-from r3_keras.serving import recommending
 
 # Ranking costs users × items, so a large file is judged on a fixed sample of its users.
 MAX_USERS = 25_000

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
 from r3_keras.evaluation import list_metrics, metrics
-from r3_keras.serving import factors
-from r3_keras.serving import model as model_module
+from r3_keras.model import model as model_module
 
 _LIKED = 0.75  # Of the way up the scale: 4 of 5 stars, or 8 of 10.
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets, splits
+from r3_keras.data import datasets, facts, splits
 from r3_keras.evaluation import selection
-from r3_keras.serving import facts, model
-from r3_keras.solvers import priors
+from r3_keras.model import model
+from r3_keras.ratings import priors
 from r3_keras.storage import cache_keys, checkpoints
 
 if TYPE_CHECKING:  # Keras is loaded only for a fit.

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
 from r3_keras.network import heads, keras, layers, ops, steps
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.paper import rating_head
-from r3_keras.serving import factors
 
 Tensor = Any
 SIDES = datasets.SIDES

@@ -8,12 +8,10 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import content, datasets
-from r3_keras.numerics import arrays
+from r3_keras.data import content, datasets, factors
+from r3_keras.numerics import arrays, ridge
 from r3_keras.numerics.arrays import Array
 from r3_keras.ratings import damped, sampler, spread, state
-from r3_keras.serving import factors
-from r3_keras.solvers import ridge
 from r3_keras.text import review_vectors, tokens
 
 SIDES = datasets.SIDES

@@ -11,13 +11,12 @@ import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets, fields, splits
+from r3_keras.data import datasets, factors, facts, fields, splits
 from r3_keras.evaluation import metrics, selection
-from r3_keras.numerics import arrays, link, machine
+from r3_keras.model import model
+from r3_keras.numerics import arrays, link, machine, ridge
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ratings import damped, habits, head, sampler, spread, state
-from r3_keras.serving import factors, facts, model
-from r3_keras.solvers import priors, ridge
+from r3_keras.ratings import damped, habits, head, priors, sampler, spread, state
 from r3_keras.storage import cache_keys, checkpoints
 
 SIDES = datasets.SIDES

@@ -17,9 +17,9 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.data import datasets, fields
-from r3_keras.numerics import arrays, parallel, progress
+from r3_keras.numerics import arrays, parallel, progress, ridge
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.solvers import priors, ridge
+from r3_keras.ratings import priors
 from r3_keras.storage import checkpoints
 
 _MOST_WEIGHT = 2.0

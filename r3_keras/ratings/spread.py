@@ -4,9 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, intervals
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import intervals
 
 _L2, _STEPS, _MOST_STEPS_OF_A_SCALE = 10.0, 8, 21
 # Errors of a normal distribution, over their mean, which stand in while few rows are held out.

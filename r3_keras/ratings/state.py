@@ -6,11 +6,10 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
+from r3_keras.numerics import ridge
 from r3_keras.numerics.arrays import Array
 from r3_keras.ratings import habits
-from r3_keras.serving import factors
-from r3_keras.solvers import ridge
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

@@ -15,9 +15,9 @@ from fastapi import exceptions, responses
 from prometheus_client import multiprocess
 
 from r3_keras import errors
-from r3_keras.reasons import explanation
-from r3_keras.serving import model as model_module
-from r3_keras.serving import recommending
+from r3_keras.lists import recommending
+from r3_keras.model import explanation
+from r3_keras.model import model as model_module
 from r3_keras.web import guard, schemas, watcher
 
 _POLICY = (

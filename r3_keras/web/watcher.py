@@ -9,7 +9,7 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.api import loading
-from r3_keras.serving import model as model_module
+from r3_keras.model import model as model_module
 from r3_keras.storage import files, folder
 
 _POLL_SECONDS = 0.25

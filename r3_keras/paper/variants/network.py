@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, factors
 from r3_keras.network import keras, layers
 from r3_keras.numerics import link as link_module
 from r3_keras.paper import network
-from r3_keras.serving import factors
-from r3_keras.solvers import priors as priors_module
-from r3_keras.variants import predictor, scorers
+from r3_keras.paper.variants import predictor, scorers
+from r3_keras.ratings import priors as priors_module
 
 Tensor = Any
 # The L2 that holds the dot product's scale, the offsets' weights and the link near their start.

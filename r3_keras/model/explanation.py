@@ -6,10 +6,9 @@ import html
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import catalogue, ids, keywords
-from r3_keras.reasons import because
-from r3_keras.serving import factors, recommending
-from r3_keras.serving import model as model_module
+from r3_keras.data import catalogue, factors, ids, keywords
+from r3_keras.lists import because, recommending
+from r3_keras.model import model as model_module
 
 # The least fall in score for which an item is named, and the most items that are.
 _LEAST_SHARE, _MOST_NAMED = 0.15, 2
@@ -91,7 +90,7 @@ class Explanation:
 
     def text(self) -> str:
         """For a terminal, with the weightiest words in brackets."""
-        from r3_keras.output import reports
+        from r3_keras.evaluation import reports
 
         title, terms, lists = self._summary()
         lines = [title, "", *(f"  {name:<12}{value:>8}" for name, value in terms)]

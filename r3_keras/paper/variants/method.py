@@ -9,10 +9,10 @@ from r3_keras import errors
 from r3_keras.data import datasets
 from r3_keras.paper import method as paper_method
 from r3_keras.ratings import method as ratings_method
-from r3_keras.solvers import priors
+from r3_keras.ratings import priors
 
 if TYPE_CHECKING:  # Keras is loaded only for a fit.
-    from r3_keras.variants import network as network_module
+    from r3_keras.paper.variants import network as network_module
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class R3(paper_method.Paper):
 
     def network(self, train: datasets.Reviews) -> network_module.Network:
         """The untrained Keras models for these rows."""
-        from r3_keras.variants import network
+        from r3_keras.paper.variants import network
 
         return network.Network(
             train,

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import ids, moments
-from r3_keras.numerics import arrays, parallel
+from r3_keras.data import factors, ids, moments
+from r3_keras.lists import lists, recent
+from r3_keras.numerics import arrays, parallel, top
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import factors, lists, recent, top
 
 ORDERS = ("next", "rating")
 # A predicted rating is a dislike below this share of the scale: it would round to 2 of 5 stars.

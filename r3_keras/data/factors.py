@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, fields, ids
+from r3_keras.data import datasets, fields, ids, intervals
 from r3_keras.numerics import arrays
 from r3_keras.numerics import link as link_module
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.serving import intervals
 
 _BATCH = 16_384
 

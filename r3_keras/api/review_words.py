@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from r3_keras import errors
 from r3_keras.data import datasets, ids, keywords, splits
+from r3_keras.model import explanation
+from r3_keras.model import model as model_module
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.reasons import explanation
-from r3_keras.serving import model as model_module
 from r3_keras.text import corpus
 from r3_keras.text import keywords as keywords_module
 from r3_keras.text import tokens as tokens_module

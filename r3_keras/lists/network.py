@@ -13,9 +13,9 @@ import numpy as np
 
 from r3_keras.data import content as content_module
 from r3_keras.data import ids
+from r3_keras.lists import lists, query, recent
 from r3_keras.network import keras, layers, ops
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import lists, query, recent
 
 Tensor = Any
 POOLS, DROPOUT, _UNITS = 2, 0.4, 128

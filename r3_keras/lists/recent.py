@@ -7,9 +7,9 @@ import dataclasses
 import numpy as np
 
 from r3_keras.data import datasets
+from r3_keras.data import history as history_module
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import history as history_module
 
 # A gap is counted in doublings of an hour, up to `LONGEST_GAP`. An empty slot has `NO_GAP`.
 LONGEST_GAP, NO_GAP = 16, 17

@@ -11,9 +11,10 @@ import numpy as np
 
 from r3_keras import errors
 from r3_keras.data import ids
-from r3_keras.numerics import arrays
+from r3_keras.lists import recent, recommending
+from r3_keras.model import contents
+from r3_keras.numerics import arrays, top
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import contents, recent, recommending, top
 
 _USERS_AT_ONCE = 512
 _TILED_USERS, _TILED_ITEMS = 1000, 30_000

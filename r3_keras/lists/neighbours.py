@@ -5,9 +5,9 @@ import sparse_dot_topn
 from scipy import sparse
 
 from r3_keras.data import content, datasets, ids
+from r3_keras.lists import lists, popularity
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import lists, popularity
 
 MOST = 40
 _REACH, _BACKWARDS, _DAMPING = 8, 0.4, 3.0

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from r3_keras.lists import lists
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import lists
 
 _STEPS = 12
 _L2 = np.full((lists.CONTEXTS, lists.TERMS), 5.0)

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, history
+from r3_keras.lists import network, popularity, recent
 from r3_keras.network import steps
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ranking import network
-from r3_keras.serving import history, popularity, recent
 
 _GROUPS, _MOST_NEGATIVES = 8, 1024
 _SLOT_DROPOUT = 0.1

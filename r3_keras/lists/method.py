@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from r3_keras import errors
 from r3_keras.data import datasets
 from r3_keras.evaluation import selection
-from r3_keras.serving import model
+from r3_keras.model import model
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class Lists:
 
     def trials(self, job: datasets.Job) -> Iterator[selection.Trial[model.Model]]:
         """A fit with all the content, then one without the text, then one without the fields."""
-        from r3_keras.ranking import fitting  # Keras takes its memory only once the stars are done.
+        from r3_keras.lists import fitting  # Keras takes its memory only once the stars are done.
 
         fit = fitting.Fit(self, job)
         best = fit.trial(fit.offered)

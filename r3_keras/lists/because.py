@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from r3_keras.lists import recent, recommending
+from r3_keras.model import model as model_module
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import model as model_module
-from r3_keras.serving import recent, recommending
 
 
 def shares(

@@ -9,10 +9,10 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import datasets, history
+from r3_keras.lists import blend, lists, popularity, recommending
+from r3_keras.numerics import top
 from r3_keras.numerics.arrays import Array
-from r3_keras.ranking import blend
-from r3_keras.serving import history, lists, popularity, recommending, top
 
 _LATE_SHARE, _PAST_USERS = 0.04, 5000
 _LEAST_REQUESTS, _MOST_REQUESTS, _REQUESTS_FOR_STOPPING = 500, 8000, 2500

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import ids
+from r3_keras.data import factors, ids
+from r3_keras.lists import recommending
+from r3_keras.model import model as model_module
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import factors, recommending
-from r3_keras.serving import model as model_module
 from r3_keras.storage import files
 
 FORMATS = ("savedmodel", "tables")

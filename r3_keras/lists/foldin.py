@@ -11,10 +11,9 @@ import numpy as np
 
 from r3_keras.data import content as content_module
 from r3_keras.data import datasets
+from r3_keras.lists import lists, neighbours, popularity, recent, state
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.ranking import neighbours, state
-from r3_keras.serving import lists, popularity, recent
 from r3_keras.text import review_vectors, tokens
 
 # With this many rows, an item's users and reviews say half as much of it as they ever will.

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from r3_keras.numerics import arrays
+from r3_keras.lists import popularity, query, recent
+from r3_keras.numerics import arrays, top
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import popularity, query, recent, top
 
 CONTEXTS, HALF_LIVES, BOOSTS = 8, 4, 3
 # The blend's columns: the query's product, the network's own use of popularity, each count, and

@@ -11,12 +11,23 @@ import numpy as np
 from absl import logging
 
 from r3_keras.data import content as content_module
-from r3_keras.data import datasets, fields
+from r3_keras.data import datasets, facts, fields
+from r3_keras.lists import (
+    batches,
+    blend,
+    lists,
+    neighbours,
+    network,
+    newcomers,
+    popularity,
+    recent,
+    state,
+    validation,
+)
+from r3_keras.model import model
 from r3_keras.network import devices, layers, loop, steps
 from r3_keras.numerics import arrays, machine
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ranking import batches, blend, neighbours, network, newcomers, state, validation
-from r3_keras.serving import facts, lists, model, popularity, recent
 from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus, keywords
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from r3_keras import errors
 from r3_keras.data import catalogue as catalogue_module
-from r3_keras.data import datasets, fields, ids
+from r3_keras.data import datasets, factors, fields, ids
+from r3_keras.data import facts as facts_module
+from r3_keras.data import history as history_module
 from r3_keras.data import keywords as keywords_module
+from r3_keras.lists import lists as lists_module
+from r3_keras.lists import popularity
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.serving import factors, popularity
-from r3_keras.serving import facts as facts_module
-from r3_keras.serving import history as history_module
-from r3_keras.serving import lists as lists_module
 from r3_keras.storage import files, folder
 
 

@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import ids
+from r3_keras.data import history, ids
+from r3_keras.lists import lists, recommending
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.serving import history, lists, recommending
 
 _USERS, _PLACES = 300, 10
 # A young item gets this share of the places that an average item has.

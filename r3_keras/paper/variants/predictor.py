@@ -8,12 +8,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, ids
+from r3_keras.data import datasets, factors, ids
 from r3_keras.network import keras, layers
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.serving import factors
+from r3_keras.paper.variants import scorers  # noqa: F401  (It registers its classes.)
 from r3_keras.storage import files
-from r3_keras.variants import scorers  # noqa: F401  (It registers its classes.)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,1 +1,0 @@
-"""Tables for people and for programs. Users' text stays text in every format."""

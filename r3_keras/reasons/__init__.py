@@ -1,1 +1,0 @@
-"""Reasons for a prediction or a list."""

@@ -1,1 +1,0 @@
-"""Batched ridge solves, and the priors that feed them."""
