@@ -1,5 +1,5 @@
 # Each target sets up its own environment on first use. docs/experiments.md lists the variables.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
@@ -58,10 +58,11 @@ lint: $(READY)
 
 # Pins what is installed now. Run it after changing the requirements in setup.py.
 lock:
-	$(BIN)/pip freeze --exclude-editable > constraints.txt
+	$(BIN)/pip freeze --exclude-editable --exclude gensim --exclude setuptools --exclude wheel > constraints.txt
 
-$(READY): setup.py constraints.txt
+$(READY): setup.py constraints.txt .python-version
 	echo "Installing into $(VENV); the first time takes a few minutes." >&2
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]" >&2
+	$(BIN)/python -m r3_keras.text.install_gensim >&2
 	touch $@

@@ -13,7 +13,7 @@ setuptools.setup(
     description="Stars and lists from reviews: trains on text, serves from IDs alone.",
     long_description=pathlib.Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11,<3.14",  # gensim has no wheel for 3.14.
+    python_requires=">=3.14,<3.15",  # TensorFlow has no build for 3.15.
     packages=setuptools.find_packages(
         include=["r3_keras*", "baselines*", "experiments*", "data_prep*"]
     ),
@@ -23,27 +23,26 @@ setuptools.setup(
         "baselines.published": ["*.c", "*.py2"],
     },
     # Each stops short of its next major version. NumPy and TensorFlow break in minor ones too.
+    # pip cannot build gensim on this Python, so r3_keras/text/install_gensim.py does.
     install_requires=[
         "absl-py>=2.1,<3",
-        "backports.zstd>=1.0,<2",
         "chardet>=7.8,<8",
         "duckdb>=2.0.1,<3",
         "fastapi>=0.170,<1",
         "filelock>=4.7,<5",
-        "gensim>=4.4,<5",
         "implicit>=0.7.3,<1",
         "importlib_resources>=6,<8",  # tensorflow-datasets needs it and does not declare it.
         "isal>=1.7,<2",
         "keras>=3.15,<4",
-        "matplotlib>=3.9,<4",
-        "numpy>=2.2,<2.6",  # TensorFlow 2.22 fails at import under NumPy 2.6.
-        "pandas>=2.2,<4",
+        "matplotlib>=3.10.5,<4",
+        "numpy>=2.3.2,<2.6",  # TensorFlow 2.22 fails at import under NumPy 2.6.
+        "pandas>=2.3.3,<4",
         "prometheus-client>=0.27,<1",
         "py7zr>=1.1,<2",
         "pyarrow>=26,<28",
         "python-calamine>=0.4,<1",
         "python-dateutil>=2.9,<5",
-        "scipy>=1.14,<2",
+        "scipy>=1.16.1,<2",
         "smart_open>=10.1,<11",
         "sparse_dot_topn>=1.2,<2",
         "tabulate>=0.9,<1",

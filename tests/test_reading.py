@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import py7zr
 import pytest
-from backports import zstd
+from compression import zstd
 
 import r3_keras
 from r3_keras.reading import id_lists, streams

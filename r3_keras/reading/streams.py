@@ -11,7 +11,7 @@ from typing import Any
 import chardet
 import numpy as np
 import xopen
-from backports import zstd
+from compression import zstd
 from isal import isal_zlib
 
 from r3_keras import errors
