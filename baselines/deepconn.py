@@ -3,26 +3,22 @@
 docs/baselines.md lists each departure from the published code.
 """
 
-from __future__ import annotations
-
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from baselines import documents
 from r3_keras import errors
-from r3_keras.data import datasets, factors
+from r3_keras.data import factors
+from r3_keras.data.events import SIDES, Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.network import devices, keras, layers, loop, ops, packing, steps
 from r3_keras.numerics import arrays
-from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.numerics.arrays import Array, Arrays, Tensor
 from r3_keras.storage import cache_keys, checkpoints
 from r3_keras.text import corpus, word_vectors
 from r3_keras.text import tokens as tokens_module
-
-Tensor = Any
-SIDES = datasets.SIDES
 
 
 class MaxOverWindows(keras.layers.Layer):
@@ -119,7 +115,7 @@ class DeepConn:
             raise errors.InputError(f"dropout must be from 0 up to 1, got {self.dropout}.")
         word_vectors.check_source(self.vectors)
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> CachedTowers:
+    def fit(self, data: Holdout, *, seed: int) -> CachedTowers:
         """Trains with early stopping, and keeps the towers' output for every ID."""
         with steps.building(seed):
             network = Network(self, data.train)
@@ -127,13 +123,15 @@ class DeepConn:
             loop.fit(
                 steps.Trainer(network.objective, self.learning_rate),
                 network.batches,
-                loop.rating_review(network.cached, data.validation, data.train.scale),
+                loop.judge_by_rmse(network.cached, data),
                 epochs=self.rounds,
                 patience=self.patience,
                 seed=seed,
                 length=self.steps,
                 least_gain=0.001,
-                checkpoint=checkpoints.Checkpoint(cache_keys.for_fit(self, data.fingerprint, seed)),
+                checkpoint=checkpoints.Checkpoint(
+                    cache_keys.for_checkpoint(self, data.fingerprint, seed)
+                ),
             )
         return network.cached()
 
@@ -186,7 +184,7 @@ class Network:
         objective: From their winning windows to the loss.
     """
 
-    def __init__(self, settings: DeepConn, train: datasets.Reviews) -> None:
+    def __init__(self, settings: DeepConn, train: Events) -> None:
         text = corpus.of(train)
         if text is None:
             raise errors.InputError("DeepCoNN needs review text; leave it out of the methods.")
@@ -215,7 +213,7 @@ class Network:
         error = layers.squared_error(score, **given)
         self.objective = layers.objective(inputs | given, error, error)
 
-    def _graph(self, token_shapes: list[Any]) -> tuple[dict[str, Tensor], Tensor]:
+    def _graph(self, token_shapes: Sequence[tuple[int, ...]]) -> tuple[dict[str, Tensor], Tensor]:
         inputs: dict[str, Tensor] = {}
         outputs = []
         for (side, tower), shape in zip(self.towers.items(), token_shapes, strict=True):
@@ -275,5 +273,5 @@ class CachedTowers(factors.RatingPredictor):
         network = self.network
         vectors = (self.user_outputs, self.item_outputs)
         return layers.predict_ratings(
-            network.top, vectors, (user_rows, item_rows), network.train.moments, self.scale
+            network.top, vectors, (user_rows, item_rows), network.train.standardisation, self.scale
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
 from r3_keras.network.layers import WINDOW
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
@@ -19,7 +19,7 @@ class Documents:
 
     def __init__(
         self,
-        train: datasets.Reviews,
+        train: Events,
         tokens: tokens_module.Tokens,
         side: str,
         max_words: int | None,

@@ -8,7 +8,8 @@ from scipy import linalg, sparse
 
 from baselines import popular, ranker
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import list_metrics
 from r3_keras.numerics.arrays import Array
 
@@ -36,13 +37,13 @@ class Ease:
         errors.positive(l2=self.l2, fade=self.fade, half_life=self.half_life)
         errors.at_least(0.0, trend=self.trend)
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> "Weights":
+    def fit(self, data: Holdout, *, seed: int) -> Weights:
         """The seed is not used."""
         return Weights(self, data.train)
 
 
 @functools.lru_cache(maxsize=4)  # Tuning comes back to each λ.
-def _solved(train: datasets.Reviews, l2: float) -> tuple[Array, Array]:
+def _solved(train: Events, l2: float) -> tuple[Array, Array]:
     """The rows of the items that take part, and their [items, items] weights."""
     kept = np.sort(list_metrics.by_popularity(train.items, train.counts("item"))[:MOST_ITEMS])
     had = ranker.pattern(train)[:, kept]
@@ -57,21 +58,21 @@ def _solved(train: datasets.Reviews, l2: float) -> tuple[Array, Array]:
 class Weights(ranker.Ranker):
     """A fitted EASE."""
 
-    def __init__(self, settings: Ease, train: datasets.Reviews) -> None:
+    def __init__(self, settings: Ease, train: Events) -> None:
         super().__init__(train)
         self._settings, (self._kept, self._weights) = settings, _solved(train, settings.l2)
         self._recent = popular.Counts(train, settings.half_life) if settings.trend else None
         self.reads_time = bool(self._recent and self._recent.reads_time)
 
-    def scores(self, user_rows: Array, moments: Array, k: int) -> Array:
+    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
         """Each user's history times the weights."""
-        (who, places), (starts, counts) = self.history.rows_of(user_rows), self.history.spans
-        ages = (starts + counts)[user_rows][who] - 1 - places
-        cells = self._settings.fade**ages, (who, self.history.item_rows[places])
+        (owners, positions), (starts, counts) = self.train.rows_of(user_rows), self.train.spans
+        ages = (starts + counts)[user_rows][owners] - 1 - positions
+        cells = self._settings.fade**ages, (owners, self.train.item_rows[positions])
         had = sparse.csr_array(cells, (len(user_rows), len(self.items)), np.float32)
         scores = np.zeros(had.shape, np.float32)
         scores[:, self._kept] = had[:, self._kept] @ self._weights
         if self._recent:
-            recent = self._recent.scores(user_rows, moments, k)
+            recent = self._recent.scores(user_rows, times, k)
             scores += self._settings.trend * recent / (recent.max(axis=1, keepdims=True) + 1e-30)
         return scores

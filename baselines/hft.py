@@ -14,7 +14,9 @@ from absl import logging
 from scipy import optimize, sparse, special
 
 from r3_keras import errors
-from r3_keras.data import datasets, factors
+from r3_keras.data import factors
+from r3_keras.data.events import SIDES, Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import metrics, stopping
 from r3_keras.numerics import arrays, parallel, ridge
 from r3_keras.numerics.arrays import Array, Arrays
@@ -55,11 +57,13 @@ class Hft:
         errors.at_least(0.0, user_l2=self.user_l2, item_l2=self.item_l2)
 
     @parallel.single_threaded_blas()
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> factors.FactorModel:
+    def fit(self, data: Holdout, *, seed: int) -> factors.FactorModel:
         """Alternates the topics' expected counts with L-BFGS on everything else."""
         rounds = _Rounds(self, data, np.random.default_rng(seed))
         with checkpoints.until_done():
-            checkpoint = checkpoints.Checkpoint(cache_keys.for_fit(self, data.fingerprint, seed))
+            checkpoint = checkpoints.Checkpoint(
+                cache_keys.for_checkpoint(self, data.fingerprint, seed)
+            )
             stopping.until_no_gain(
                 rounds,
                 rounds.run,
@@ -73,9 +77,7 @@ class Hft:
 class _Rounds:
     """A fit under way: the point, and the [words, topics] counts."""
 
-    def __init__(
-        self, settings: Hft, data: datasets.TrainingData, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, settings: Hft, data: Holdout, rng: np.random.Generator) -> None:
         self._settings, self._data = settings, data
         self._objective = Objective(settings, data.train)
         self._counts = item_word_counts(data.train, settings.words)
@@ -101,7 +103,7 @@ class _Rounds:
         return rmse
 
 
-def item_word_counts(train: datasets.Reviews, words: int) -> sparse.csr_array:
+def item_word_counts(train: Events, words: int) -> sparse.csr_array:
     """[items, words] counts of the commonest words in each item's reviews."""
     text, words = corpus.of(train), words + len(tokens.RESERVED)
     if text is None:
@@ -144,7 +146,7 @@ def _expected_counts(
 class Objective:
     """HFT's loss over one flat point: [constant, κ, users' vectors, items' vectors]."""
 
-    def __init__(self, settings: Hft, train: datasets.Reviews) -> None:
+    def __init__(self, settings: Hft, train: Events) -> None:
         self._settings, self._train, self._targets = settings, train, train.standardised()
         self._bounds = np.append(0, np.cumsum(train.counts("user")))
         rank = settings.rank
@@ -207,7 +209,7 @@ class Objective:
         words = self._settings.text_weight * item_topics.sum(axis=1) / self._settings.rank / 2
         curvature = [
             np.outer(self._train.counts(side), [1, *np.mean(other[:, 1:] ** 2, axis=0)]) + l2
-            for side, other, l2 in zip(datasets.SIDES, (items, users), self._l2, strict=True)
+            for side, other, l2 in zip(SIDES, (items, users), self._l2, strict=True)
         ]
         curvature[1][:, 1:] += kappa**2 * words[:, None]
         scalars = [len(self._train), words @ (items[:, 1:] ** 2).sum(axis=1)]

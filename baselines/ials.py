@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from baselines import ranker
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array
 
@@ -20,7 +21,7 @@ class Ials:
     alpha: float = 10.0
     sweeps: int = 15
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> "Factors":
+    def fit(self, data: Holdout, *, seed: int) -> Factors:
         """Solves on the CPU."""
         from implicit.cpu import als
 
@@ -35,10 +36,10 @@ class Ials:
 class Factors(ranker.Ranker):
     """A fitted iALS."""
 
-    def __init__(self, train: datasets.Reviews, users: Array, items: Array) -> None:
+    def __init__(self, train: Events, users: Array, items: Array) -> None:
         super().__init__(train)
         self._users, self._items = np.pad(users, ((0, 1), (0, 0))), items
 
-    def scores(self, user_rows: Array, moments: Array, k: int) -> Array:
+    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
         """Dot products; 0 for an unknown user."""
         return self._users[user_rows] @ self._items.T

@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, factors
+from r3_keras.data import factors
+from r3_keras.data.events import SIDES
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics import ridge
 
 
@@ -34,10 +36,10 @@ class Pmf:
         errors.at_least(0.0, user_l2=self.user_l2, item_l2=self.item_l2)
         errors.positive(factor_l2=self.factor_l2)
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> factors.FactorModel:
+    def fit(self, data: Holdout, *, seed: int) -> factors.FactorModel:
         """Solves the users and the items in turn."""
         train, targets = data.train, data.train.standardised()
-        by_user, by_item = (ridge.Side(train, side, targets) for side in datasets.SIDES)
+        by_user, by_item = (ridge.Regressions(train, side, targets) for side in SIDES)
         items = np.random.default_rng(seed).normal(0, 0.1, (len(train.items), 1 + self.rank))
         items[:, 0] = 0
         for _ in range(self.sweeps):

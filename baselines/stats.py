@@ -2,7 +2,9 @@
 
 import dataclasses
 
-from r3_keras.data import datasets, factors
+from r3_keras.data import factors
+from r3_keras.data.events import SIDES
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics import arrays
 
 
@@ -10,12 +12,12 @@ from r3_keras.numerics import arrays
 class Stats:
     """The global mean, plus the user's and the item's mean differences from it."""
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> factors.FactorModel:
+    def fit(self, data: Holdout, *, seed: int) -> factors.FactorModel:
         """Closed form, so the seed is not used."""
         train = data.train
-        mean = train.moments[0]
+        mean = train.standardisation.mean
         users, items = (
             arrays.group_means(rows, train.ratings - mean, size)[:, None]
-            for rows, size in map(train.side, datasets.SIDES)
+            for rows, size in map(train.side, SIDES)
         )
         return factors.FactorModel(train.users, train.items, train.scale, mean, users, items)

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from data_prep import categories, prepared, protocols, store
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
 
 
 class _LocalInfo(tfds.core.DatasetInfo):
@@ -77,8 +77,8 @@ class AmazonReviews2018(tfds.core.GeneratorBasedBuilder):
         parts = {"train": split.data.train, "validation": split.data.validation, "test": split.test}
         return {name: self._generate_examples(rows) for name, rows in parts.items()}
 
-    def _generate_examples(self, rows: datasets.Ratings) -> Iterator[tuple[int, dict[str, Any]]]:
-        times, texts = getattr(rows, "times", np.zeros(len(rows))), getattr(rows, "texts", None)
+    def _generate_examples(self, rows: Events) -> Iterator[tuple[int, dict[str, Any]]]:
+        times, texts = rows.times, rows.texts
         users, items = rows.users.strings(), rows.items.strings()
         batches = (
             ((at, text.to_pylist()) for at, text in texts.batches())

@@ -7,9 +7,9 @@ from concurrent import futures
 from absl import logging
 from isal import igzip
 
-from data_prep import categories, protocols, store
+from data_prep import categories, code_keys, protocols, store
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
 from r3_keras.reading import options, reader
 from r3_keras.storage import cache_keys, download, files
 
@@ -27,7 +27,7 @@ def _check_download(path: pathlib.Path) -> None:
 
 def code() -> str:
     """Names the code that reads and splits."""
-    return cache_keys.for_code(reader.__name__, protocols.__name__, store.__name__)
+    return code_keys.for_code(reader.__name__, protocols.__name__, store.__name__)
 
 
 def key(file: categories.Download, protocol: protocols.Protocol, *more: str) -> str:
@@ -38,7 +38,7 @@ def key(file: categories.Download, protocol: protocols.Protocol, *more: str) -> 
     return cache_keys.for_values(file, named, *more)[:10]
 
 
-def read(file: categories.Download, text_file: pathlib.Path | None = None) -> datasets.Reviews:
+def read(file: categories.Download, text_file: pathlib.Path | None = None) -> Events:
     """Every row of a category, which is downloaded unless that is done."""
     download.fetch(file.url, file.path, check=_check_download)
     settings = options.Options(text_column="reviewText")  # The paper reads no summary.

@@ -7,13 +7,33 @@ import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets, repeats, splits
+from r3_keras.data import repeats, splits
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics.arrays import Array
 
 SPLITS = ("last", "random", "future")
 
 
-def core(reviews: datasets.Ratings, least: int, *, single_pass: bool = False) -> Array:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """What a method may see, and the test rows, which it may not."""
+
+    data: Holdout
+    test: Events
+
+
+def hold_out(events: Events, held: Array) -> Holdout:
+    """The rows marked `held` are the validation rows, and are never trained on."""
+    return _holdout(events.take(~held), events.take(held))
+
+
+def _holdout(train: Events, validation: Events) -> Holdout:
+    """No table refits, and its held-out rows have IDs and ratings alone."""
+    return Holdout.apart(train.compact(), validation.ratings_alone())
+
+
+def core(reviews: Events, least: int, *, single_pass: bool = False) -> Array:
     """The positions of the rows whose user and item both have at least `least` ratings."""
     kept = np.arange(len(reviews))
     users, items = reviews.user_rows, reviews.item_rows
@@ -57,9 +77,7 @@ class Protocol:
             ) from None
         return (day - datetime.date(1970, 1, 1)).total_seconds()
 
-    def filtered(
-        self, reviews: datasets.Reviews, account: "Account", **given: datasets.Reviews | None
-    ) -> datasets.Reviews:
+    def filtered(self, reviews: Events, account: Account, **given: Events | None) -> Events:
         """The rows that pass the filters, in order, less any twin of the `given` held-out rows."""
         if self.since:
             recent = reviews.times >= self._first_second()
@@ -78,17 +96,17 @@ class Protocol:
         account.users, account.items = len(reviews.users), len(reviews.items)
         return reviews
 
-    def held(self, reviews: datasets.Reviews, parts: int = 10) -> Array:
+    def held(self, reviews: Events, parts: int = 10) -> Array:
         """Marks each user's last row, or one row in `parts`, as `split` says."""
         if self.split == "last":
-            return splits.last_ratings(reviews)
+            return splits.last_rows(reviews)
         if self.split == "random":
             return splits.one_in(parts, reviews.pair_hashes())
         if np.isnan(reviews.times).any():
             raise errors.InputError("The split future needs a time on every row.")
         return reviews.times > np.quantile(reviews.times, 1 - 1 / parts)
 
-    def apart(self, validation: datasets.Reviews, test: datasets.Reviews) -> datasets.Reviews:
+    def apart(self, validation: Events, test: Events) -> Events:
         """The user's validation rows, less any twin of a test row."""
         is_twin = repeats.have_twins(validation, test) & (not self.keep_repeats)
         if is_twin.any():
@@ -97,10 +115,10 @@ class Protocol:
 
     def apply(
         self,
-        reviews: datasets.Reviews,
-        test: datasets.Reviews | None = None,
-        validation: datasets.Reviews | None = None,
-    ) -> "tuple[datasets.Split, Account]":
+        reviews: Events,
+        test: Events | None = None,
+        validation: Events | None = None,
+    ) -> tuple[Split, Account]:
         """Filters and splits the rated rows. `test` and `validation` stand if given."""
         account = Account(rows_read=len(reviews))
         if np.isnan(reviews.ratings).any():
@@ -112,18 +130,18 @@ class Protocol:
             test, reviews = reviews.take(held), reviews.take(~held)
         if validation is not None:
             validation = self.apart(validation, test)
-            data = datasets.TrainingData(reviews.compact(), validation.held_out(slice(None)))
-        elif self.split == "last":
-            data = splits.hold_out(reviews, splits.one_in(10, reviews.pair_hashes()))
+            data = _holdout(reviews, validation)
         else:
-            data = splits.hold_out(reviews, self.held(reviews, 9))
+            is_last = self.split == "last"
+            held = splits.one_in(10, reviews.pair_hashes()) if is_last else self.held(reviews, 9)
+            data = hold_out(reviews, held)
         require_rows(test, data.validation)
         if self.keep_repeats:
             account.twin_share = float(repeats.have_twins(test, reviews).mean())
-        return datasets.Split(data, splits.in_order(test).held_out(slice(None))), account
+        return Split(data, splits.in_order(test).ratings_alone()), account
 
 
-def require_rows(*parts: datasets.Ratings) -> None:
+def require_rows(*parts: Events) -> None:
     """Refuses an empty test or validation set."""
     if not all(map(len, parts)):
         raise errors.InputError(
@@ -147,7 +165,7 @@ class Account:
         """The rows left after every step."""
         return self.rows_read - sum(self.removed.values())
 
-    def keep(self, reviews: datasets.Reviews, rows: Array, step: str) -> datasets.Reviews:
+    def keep(self, reviews: Events, rows: Array, step: str) -> Events:
         """Takes `rows`, and counts the others against `step`."""
         kept = reviews.take(rows)
         self.removed[step] = len(reviews) - len(kept)

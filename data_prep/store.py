@@ -12,14 +12,16 @@ from pyarrow import parquet
 
 from data_prep import protocols
 from r3_keras import errors
-from r3_keras.data import columnar, datasets, texts
+from r3_keras.data import columnar, texts
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.storage import files
 
 VERSION = 1
 
 
 def save(
-    folder: pathlib.Path, split: datasets.Split, account: protocols.Account, facts: dict[str, Any]
+    folder: pathlib.Path, split: protocols.Split, account: protocols.Account, facts: dict[str, Any]
 ) -> None:
     """Writes a new folder, whole or not at all. It takes the text's file, less held-out rows."""
     train = split.data.train
@@ -61,25 +63,26 @@ def load_account(folder: pathlib.Path) -> protocols.Account:
         manifest = json.loads((folder / "split.json").read_bytes())
         if manifest["format_version"] == VERSION:
             return protocols.Account(**manifest["account"])
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         pass
     raise _damaged(folder)
 
 
-def load(folder: pathlib.Path) -> datasets.Split:
+def load(folder: pathlib.Path) -> protocols.Split:
     """Undoes `save`."""
 
     def read(name: str) -> pa.Table:
         return parquet.read_table(folder / f"{name}.parquet", page_checksum_verification=True)
 
-    def part(name: str) -> tuple[list[Any], dict[str, np.ndarray]]:
+    def part(name: str) -> tuple[Events, dict[str, np.ndarray]]:
         table = read(name)
         columns = {column: table[column].to_numpy() for column in table.column_names}
-        indexes = [
+        users, items = [
             columnar.id_index(read(f"{name}.{s}")["id"].combine_chunks())
             for s in ("users", "items")
         ]
-        return [*indexes, *(columns[c] for c in ("user_row", "item_row", "rating"))], columns
+        rows = columns["user_row"], columns["item_row"], columns["rating"]
+        return Events.of_ratings(users, items, *rows), columns
 
     load_account(folder)
     try:
@@ -92,7 +95,5 @@ def load(folder: pathlib.Path) -> datasets.Split:
             )
     except (OSError, pa.ArrowInvalid, KeyError) as error:
         raise _damaged(folder) from error
-    reviews = datasets.Reviews(*train, more["time"], text)  # type: ignore[call-arg]
-    return datasets.Split(
-        datasets.TrainingData(reviews, datasets.Ratings(*validation)), datasets.Ratings(*test)
-    )
+    train = dataclasses.replace(train, times=more["time"], texts=text)
+    return protocols.Split(Holdout.apart(train, validation), test)

@@ -1,7 +1,5 @@
 """The `r3-paper` command: the paper's tables, the demo and the benchmarks."""
 
-from __future__ import annotations
-
 import argparse
 import pathlib
 from collections.abc import Sequence

@@ -1,6 +1,4 @@
-"""What the tables of stars and of lists share: tuning, seeds, intervals and the winner."""
-
-from __future__ import annotations
+"""What the tables of ratings and of lists share: tuning, seeds, intervals and the winner."""
 
 import contextlib
 import dataclasses
@@ -227,7 +225,7 @@ def quietly() -> Iterator[None]:
 
     def is_not_an_epoch(record: Any) -> bool:
         return not str(record.msg).startswith(
-            ("epoch", "sweep", "round", "Solving", "Validation", "Training the", "The catalogue")
+            ("epoch", "sweep", "round", "Solving", "Validat", "Training the", "The catalogue")
         )
 
     logger.addFilter(is_not_an_epoch)

@@ -13,15 +13,18 @@ from baselines.published import hft as published_hft
 from experiments import own
 from experiments.contest import Column
 from r3_keras import errors
-from r3_keras.api import training
-from r3_keras.paper.variants import method
+from r3_keras.api import plan
+from r3_keras.api.presets import R3
+from r3_keras.data import splits
+from r3_keras.data.holdout import Holdout
+from r3_keras.ratings.method import FittedPlus, Plus
 
 BUDGETS = ("quick", "default", "full")
 # How many values of each setting a budget tries. The first value is the method's default.
 _VALUES = {"quick": 1, "default": 3, "full": 5}
 _OFFSETS = {"user_l2": (3.0, 1.5, 6.0, 0.7, 12.0), "item_l2": (10.0, 4.0, 20.0, 2.0, 40.0)}
 _FACTORS = {"factor_l2": (12.0, 9.0, 20.0, 6.0, 40.0)}
-_ADAM = {"l2": (*training.L2_GRID, 3.0, 50.0), "learning_rate": (0.003, 0.001, 0.01, 0.0005, 0.02)}
+_ADAM = {"l2": (*plan.L2_GRID, 3.0, 50.0), "learning_rate": (0.003, 0.001, 0.01, 0.0005, 0.02)}
 _DEEPCONN = {"learning_rate": (0.005, 0.002, 0.01, 0.001, 0.02)}
 _PUBLISHED_DEEPCONN = {"learning_rate": (0.002, 0.0005, 0.006, 0.0002, 0.001)}
 
@@ -64,9 +67,21 @@ class Chosen(abc.ABC):
         return ours + [column.within(1) if count == 1 else column for column in theirs]
 
 
+@dataclasses.dataclass(frozen=True)
+class OwnHoldout:
+    """R3+ on the training rows alone. It calibrates on a hold-out of its own among them."""
+
+    settings: Plus = Plus()
+
+    def fit(self, data: Holdout, *, seed: int) -> FittedPlus:
+        """The table's validation rows are not read, so they judge it as they do the others."""
+        inner = Holdout.within(data.train, splits.validation_rows(data.train))
+        return self.settings.fit(inner, seed=seed)
+
+
 def _both_readings(name: str, heading: str, cost: tuple[float, float], **settings: Any) -> Column:
     """The paper's network. Its section 3 has no offsets, and its Eq. 1 has."""
-    plain, offset = (method.R3.paper(offsets=offsets, **settings) for offsets in (False, True))
+    plain, offset = (R3.paper(offsets=offsets, **settings) for offsets in (False, True))
     readings = ("no offsets", plain, _ADAM), ("Eq. 1's offsets", offset, _ADAM)
     text = "used" if plain.regularizers else "unused"
     return Column(name, heading, plain, cost, _ADAM, text, True, text == "unused", readings)
@@ -97,7 +112,7 @@ class Choice(Chosen):
             self._deepconn(vectors),
             _both_readings("r3-no-text", "R3, no text", (2, 3), regularizers=()),
             _both_readings("r3", "R3", (3, 20), vectors=vectors),
-            Column("r3-plus", "R3+", method.R3.plus(), (0.5, 4), text="used"),
+            Column("r3-plus", "R3+", OwnHoldout(), (0.5, 4), text="used"),
         ]
 
     def _hft(self) -> Column:

@@ -13,7 +13,9 @@ import numpy as np
 from baselines import ranker
 from experiments import contest
 from r3_keras import errors
-from r3_keras.data import datasets, ids
+from r3_keras.data import ids
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics.arrays import Array
 
 
@@ -41,12 +43,12 @@ class Own:
 
     implementation: Any
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> "Fitted":
+    def fit(self, data: Holdout, *, seed: int) -> Fitted:
         """Fits a new instance on a copy, which it may change without harm to other methods."""
         instance = self.implementation(**dict(list(vars(self).items())[1:]))
         train, validation = (p.take(np.arange(len(p))) for p in (data.train, data.validation))
         seeded = {"seed": seed} if _takes_seed(self.implementation) else {}
-        fitted = instance.fit(datasets.TrainingData(train, validation), **seeded)  # type: ignore[arg-type]
+        fitted = instance.fit(Holdout.apart(train, validation), **seeded)
         fitted = instance if fitted is None else fitted
         if not (hasattr(fitted, "predict") or hasattr(fitted, "recommend")):
             raise errors.InputError(f"{self.implementation.__name__} needs a method predict.")
@@ -56,7 +58,7 @@ class Own:
 class Fitted(ranker.Ranker):
     """Passes string IDs to the user's `predict`, or for lists to their `recommend` if any."""
 
-    def __init__(self, train: datasets.Reviews, own: Any) -> None:
+    def __init__(self, train: Events, own: Any) -> None:
         super().__init__(train)
         self._own, self._user_ids = own, np.array([*train.users.strings(), ""], object)
 
@@ -66,7 +68,7 @@ class Fitted(ranker.Ranker):
             raise errors.InputError(f"{type(self._own).__name__} needs a method predict.")
         return self._own.predict(user_ids, item_ids)
 
-    def scores(self, user_rows: Array, moments: Array, k: int) -> Array:
+    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
         """The scores of every pair, or else the order of `recommend`."""
         users, size = self._user_ids[user_rows], len(self.items)
         if not hasattr(self._own, "recommend"):
@@ -76,7 +78,7 @@ class Fitted(ranker.Ranker):
                 raise errors.InputError("predict must give one number for each pair.")
             return scores.reshape(len(users), size)
         # It is asked for more than k, so that it need not leave out what a user has had.
-        found = list(self._own.recommend(users, k + int(self.history.spans[1][user_rows].max())))
+        found = list(self._own.recommend(users, k + int(self.train.spans[1][user_rows].max())))
         if len(found) != len(users):
             raise errors.InputError("recommend must give one list of item IDs for each user.")
         scores = np.full((len(users), size), -np.inf)

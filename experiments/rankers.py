@@ -12,8 +12,9 @@ import r3_keras
 from baselines import ease, ials, popular
 from baselines.published import sasrec
 from experiments import contest, methods
-from r3_keras.data import datasets, ids
-from r3_keras.evaluation import list_metrics
+from r3_keras.api import evaluating
+from r3_keras.data import ids
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics.arrays import Array
 
 _HALF_LIFE = {"half_life": (0.004, 0.001, 0.016, 0.064, 0.00025)}
@@ -39,7 +40,7 @@ class Ours:
     items: pathlib.Path | None = None
     lists: r3_keras.Lists = r3_keras.Lists()
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> "Served":
+    def fit(self, data: Holdout, *, seed: int) -> Served:
         """It holds out rows of its own."""
         rows = data.train
         if is_ordered := rows.sequence is not None:
@@ -54,12 +55,12 @@ class Served:
     def __init__(self, model: r3_keras.Model, users: ids.IdIndex) -> None:
         assert model.lists is not None and model.facts.lists is not None
         self._model, self._rows = model, np.append(model.users.rows(users.keys), ids.UNKNOWN)
-        self.items, self.reads_time = model.items, not np.isnan(model.lists.window.newest)
+        self.items, self.reads_time = model.items, model.lists.window.clock is not None
         self.info = {"device": model.facts.lists.device}
 
-    def lists(self, user_rows: Array, moments: Array, k: int) -> Array:
+    def lists(self, user_rows: Array, times: Array, k: int) -> Array:
         """See `Ranker.lists`."""
-        return list_metrics.lists_at(self._model, self._rows[user_rows], moments, k)
+        return evaluating.lists_at(self._model, self._rows[user_rows], times, k)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,10 @@ from absl import logging
 from data_prep import protocols
 from experiments import contest, details, rankers, records, subjects
 from r3_keras import errors
-from r3_keras.data import datasets, ids, splits
+from r3_keras.data import ids, splits
+from r3_keras.data.events import SIDES, Events
+from r3_keras.data.holdout import Holdout
+from r3_keras.data.times import NOW
 from r3_keras.evaluation import list_metrics, reports
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
@@ -22,29 +25,29 @@ MOST_K = 100
 class _Stage:
     """Rows to train on, and the held-out rows that their lists are judged by."""
 
-    def __init__(self, train: datasets.Reviews, held: datasets.Reviews) -> None:
+    def __init__(self, train: Events, held: Events) -> None:
         protocols.require_rows(train, held)
-        self.data = datasets.TrainingData(train.compact(), held.held_out(slice(0)))
+        self.data = Holdout.apart(train.compact(), held.take(np.empty(0, int)).ratings_alone())
         self.asked = list_metrics.Questions.of(held)
-        self.items = self.data.train.items.union(self.asked.rows.items)
+        self.items = self.data.train.items.union(self.asked.relevant.items)
 
     def lists(self, fitted: Any, k: int, *, tell: bool) -> Array:
         """[1 or 2, users, k] rows of `items`: not told the time, and if it matters, told it."""
-        users, told = self.data.train.users.rows(self.asked.rows.users.keys), self.asked.moments
-        moments = [np.full(len(told), np.nan), told]
-        count = 2 if tell and fitted.reads_time and not np.isnan(told).all() else 1
+        users, told = self.asked.user_rows(self.data.train.users), self.asked.times
+        times = [self.asked.asked_now().times, told]
+        count = 2 if tell and fitted.reads_time and not (told == NOW).all() else 1
         rows = np.append(self.items.rows(fitted.items.keys), ids.UNKNOWN)
-        return rows[np.stack([fitted.lists(users, own, k) for own in moments[:count]])]
+        return rows[np.stack([fitted.lists(users, own, k) for own in times[:count]])]
 
 
-def _first_known(train: datasets.Reviews, later: datasets.Reviews) -> datasets.Reviews:
+def _first_known(train: Events, later: Events) -> Events:
     """Each known user's first later row on a known item."""
-    users, items = ((train.counts(side) > 0)[later.side(side)[0]] for side in datasets.SIDES)
+    users, items = ((train.counts(side) > 0)[later.side(side)[0]] for side in SIDES)
     later = later.take(users & items)
     return later.take(np.unique(later.user_rows, return_index=True)[1])
 
 
-class Lists:
+class ListTask:
     """The task of listing what users had next. Tuned methods are refitted with the validation."""
 
     metric, of, sign = "ndcg", "mean", -1
@@ -52,7 +55,7 @@ class Lists:
     def __init__(
         self, read: subjects.Rows, protocol: protocols.Protocol, k: int, folder: pathlib.Path
     ) -> None:
-        def cut(rows: datasets.Reviews, parts: int) -> tuple[datasets.Reviews, datasets.Reviews]:
+        def cut(rows: Events, parts: int) -> tuple[Events, Events]:
             held = protocol.held(rows, parts)
             kept, rest = rows.take(~held), rows.take(held)
             return kept, _first_known(kept, rest) if protocol.split == "future" else rest
@@ -64,9 +67,10 @@ class Lists:
             self._tuning = _Stage(*cut(rows, 9))
         else:
             self._tuning = _Stage(rows, given := protocol.apart(given, test))
-            rows = splits.with_validation(rows.compact(), given)[0]
+            rows = rows.compact()
+            rows = splits.in_order(rows.followed_by(splits.usable_validation(rows, given)))
         self._test = _Stage(rows, test)
-        self.train, self.user_rows = self._test.data.train, np.arange(len(self._test.asked.moments))
+        self.train, self.user_rows = self._test.data.train, np.arange(len(self._test.asked.times))
 
     def _record(self, stage: _Stage, method: Any, seed: int) -> records.Record:
         def answer(fitted: Any) -> tuple[dict[str, Any], Array]:
@@ -74,10 +78,10 @@ class Lists:
             lists = stage.lists(fitted, self.k, tell=tell)
             if stage is self._test:
                 return {}, lists
-            ndcg = stage.asked.gains(lists[-1], stage.items, self.k).mean()
+            ndcg = stage.asked.ndcg(lists[-1], stage.items, self.k).mean()
             return {"validation_ndcg": float(ndcg)}, lists[:0]
 
-        asked = stage.asked.rows.fingerprint, arrays.digest(stage.asked.moments)
+        asked = stage.asked.relevant.fingerprint, arrays.digest(stage.asked.times)
         more = self.k, stage is self._test, stage.data.train.sequence is None
         return records.fit(self._folder, method, stage.data, seed, answer, *asked, *more)
 
@@ -91,7 +95,7 @@ class Lists:
 
     def values(self, record: records.Record, told: bool = False) -> Array:
         """Each test user's NDCG."""
-        return self._test.asked.gains(record.predictions[int(told)], self._test.items, self.k)
+        return self._test.asked.ndcg(record.predictions[int(told)], self._test.items, self.k)
 
     def figures(self, cell: contest.Cell) -> dict[str, float | None]:
         """The means over the seeds of all but the NDCG."""
@@ -107,7 +111,7 @@ class Lists:
     def answers(self, record: records.Record) -> Arrays:
         """Each test user's list. An item that only the catalogue has is left out."""
         who, places = np.nonzero((lists := record.predictions[0]) != ids.UNKNOWN)
-        users, items = self._test.asked.rows.users, self._test.items
+        users, items = self._test.asked.relevant.users, self._test.items
         return {
             "user": np.array(users.strings(), object)[who],
             "rank": places + 1,
@@ -141,7 +145,7 @@ def measure(
     contest.announce("The table", columns, [len(rows)] * len(names), choice.seeds)
     for name in names:
         protocol = dataclasses.replace(subject.protocol, split=name)
-        task = Lists((rows, test, validation), protocol, k, folder)
+        task = ListTask((rows, test, validation), protocol, k, folder)
         logging.info(
             "%s, %s: %d training rows, and %d test users.",
             *(subject.name, name, len(task.train), len(task.user_rows)),

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras.data import datasets
+from data_prep import code_keys
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import list_metrics, metrics
 from r3_keras.network import devices
 from r3_keras.numerics import machine
@@ -35,7 +36,7 @@ def load(path: pathlib.Path) -> Record:
 def fit(
     folder: pathlib.Path,
     method: Any,
-    data: datasets.TrainingData,
+    data: Holdout,
     seed: int,
     answer: Callable[[Any], tuple[dict[str, Any], Array]],
     *asked: Any,
@@ -45,12 +46,12 @@ def fit(
     `answer` takes the fitted method to further facts and its predictions. `asked` must cover all
     else that those depend on.
     """
-    code = cache_keys.for_code(metrics.__name__, list_metrics.__name__)
-    key = cache_keys.for_fit(method, data.fingerprint, seed, devices.name(), code, *asked)
+    code = code_keys.for_code(metrics.__name__, list_metrics.__name__)
+    key = code_keys.for_fit(method, data.fingerprint, seed, devices.name(), code, *asked)
     path = folder / f"{key}.json"
     try:
         return load(path)
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         pass  # Absent or damaged: either way it is made again.
     start = time.perf_counter()
     predictor = method.fit(data, seed=seed)

@@ -5,7 +5,7 @@ import pandas as pd
 
 import r3_keras
 from experiments import contest
-from r3_keras.data import datasets
+from r3_keras.data.times import DAY
 from r3_keras.evaluation import reports
 
 _AISLES = {
@@ -25,7 +25,7 @@ def _purchases() -> pd.DataFrame:
         days = 19_000 + rng.integers(300) + np.arange(_ROWS_A_USER)
         for place, day in zip(places, days, strict=True):
             item = f"{aisle}: {goods[place % len(goods)]}"
-            rows.append((f"customer {user}", item, day * datasets.DAY))
+            rows.append((f"customer {user}", item, day * DAY))
     return pd.DataFrame(rows, columns=["user", "item", "time"])
 
 

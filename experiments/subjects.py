@@ -11,12 +11,13 @@ import numpy as np
 import r3_keras
 from data_prep import categories, prepared, protocols, store
 from experiments import paper
-from r3_keras.data import datasets, splits
+from r3_keras.data import splits
+from r3_keras.data.events import Events
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import reader
 
 # Every row as it was read, and any test and validation rows that the user gave.
-Rows = tuple[datasets.Reviews, datasets.Reviews | None, datasets.Reviews | None]
+Rows = tuple[Events, Events | None, Events | None]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Subject:
     file: categories.Download | None = None
 
     @functools.cached_property
-    def _made(self) -> tuple[Callable[[], datasets.Split], protocols.Account, Array | None]:
+    def _made(self) -> tuple[Callable[[], protocols.Split], protocols.Account, Array | None]:
         if self.file:
             folder = prepared.prepare(self.file, self.protocol)
             return lambda: store.load(folder), store.load_account(folder), None
@@ -45,7 +46,7 @@ class Subject:
         order = None if test is None else np.argsort(splits.order_of(test.rated()))
         return lambda: split, account, order
 
-    def load(self) -> datasets.Split:
+    def load(self) -> protocols.Split:
         """The split of its ratings."""
         return self._made[0]()
 
@@ -87,9 +88,12 @@ def of_file(
 
     def read() -> Rows:
         settings = reading or {}
-        given = (reader.read_test(own, **settings) if own else None for own in (test, validation))
-        own_test, own_validation = given
-        return reader.read(path, **settings), own_test, own_validation
+        rows = reader.read(path, **settings)
+
+        def held_out(given: str | None) -> Events | None:
+            return reader.read_like(rows.schema, given, **settings) if given else None
+
+        return rows, held_out(test), held_out(validation)
 
     name = pathlib.Path(path).resolve().name.split(".")[0] or "data"
     return Subject(name, protocols.Protocol(**protocol), read)

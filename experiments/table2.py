@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from absl import logging
 
+from baselines.published import process
+from data_prep import protocols
 from experiments import contest, details, methods, paper, records, subjects
 from r3_keras import errors
-from r3_keras.data import datasets
 from r3_keras.evaluation import metrics, reports
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.text import corpus
@@ -18,14 +19,14 @@ from r3_keras.text import corpus
 METRICS = ("rmse", "mse", "mae")
 
 
-class Stars:
+class RatingTask:
     """The task of predicting a split's ratings. `order` puts its test rows in their file's."""
 
     sign = 1
 
     def __init__(
         self,
-        split: datasets.Split,
+        split: protocols.Split,
         folder: pathlib.Path,
         metric: str = "rmse",
         order: Array | None = None,
@@ -48,7 +49,7 @@ class Stars:
             figures = {f"validation_{name}": metrics.figure(missed, name) for name in METRICS}
             return figures, metrics.predictions(predictor, pairs, scale)
 
-        if hasattr(method, "pairs"):
+        if isinstance(method, process.Program):
             method = dataclasses.replace(method, pairs=(pairs.user_ids, pairs.item_ids))
         return records.fit(self._folder, method, data, seed, answer, pairs.fingerprint)
 
@@ -86,7 +87,7 @@ def measure(
         text = corpus.of(split.data.train) if any(c.text != "unused" for c in columns) else None
         if text and source != "train" and {"r3", "deepconn"} & {c.name for c in columns}:
             text.word_vectors(source)  # A failed download should not wait for hours of fits.
-        task = Stars(split, folder, metric, subject.test_order)
+        task = RatingTask(split, folder, metric, subject.test_order)
         cells = contest.cells(columns, task, choice.seeds, bool(text))
         results.append(contest.Result(subject.name, task, cells, choice.reference))
     return results

@@ -9,12 +9,13 @@ from absl import logging
 
 from baselines import deepconn
 from experiments import contest, paper, subjects
-from r3_keras.data import datasets
+from r3_keras.api.presets import R3
+from r3_keras.data.events import SIDES
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import reports
 from r3_keras.network import devices, keras, layers
 from r3_keras.numerics import machine
 from r3_keras.numerics.arrays import Array
-from r3_keras.paper.variants import method
 from r3_keras.text import corpus
 
 BATCHES, BATCH_SIZE, WARM_UP = 100, 1024, 5
@@ -49,18 +50,17 @@ def microseconds(
     return 1e6 * float(np.mean(seconds)) / BATCH_SIZE
 
 
-def _deepconn(data: datasets.TrainingData, vectors: str, batches: list[Batch]) -> list[float]:
+def _deepconn(data: Holdout, vectors: str, batches: list[Batch]) -> list[float]:
     trained = deepconn.DeepConn(vectors=vectors, rounds=1, max_words=MOST_WORDS).fit(data, seed=0)
     network = trained.network
-    rows = [keras.Input((), dtype="int32") for _ in datasets.SIDES]
+    rows = [keras.Input((), dtype="int32") for _ in SIDES]
     outputs = (trained.user_outputs, trained.item_outputs)
     looked_up = [
-        layers.frozen_table(t, side)(r)
-        for t, side, r in zip(outputs, datasets.SIDES, rows, strict=True)
+        layers.frozen_table(t, side)(r) for t, side, r in zip(outputs, SIDES, rows, strict=True)
     ]
 
     def documents(batch: Batch) -> Any:
-        return network.texts(dict(zip(datasets.SIDES, batch, strict=True)))
+        return network.texts(dict(zip(SIDES, batch, strict=True)))
 
     return [
         microseconds(devices.compiled(network.whole), batches, documents),
@@ -78,15 +78,13 @@ def measure(
     batches = [[train.user_rows[rows], train.item_rows[rows]] for rows in drawn]
     logging.info("%s: training R3 and DeepCoNN briefly, then timing them.", subject.name)
     with contest.quietly():
-        settings = method.R3.paper(vectors=vectors, epochs=2)
-        model, network = settings.train(train, data.validation, train.scale, 0)
+        fitted = R3.paper(vectors=vectors, epochs=2).fit(data, seed=0)
         theirs = _deepconn(data, vectors, batches) if corpus.of(train) else [None, None]
-    tables = model.folded("Table 3")
     ours = [
-        microseconds(devices.compiled(network.rating_head), batches),
-        microseconds(lambda batch: tables.predict_rows(*batch), batches),
+        microseconds(devices.compiled(fitted.network.rating_head), batches),
+        microseconds(lambda batch: fitted.predictor.predict_rows(*batch), batches),
     ]
-    return [*theirs, *ours], model.info.get("word_vectors")
+    return [*theirs, *ours], fitted.info.get("word_vectors")
 
 
 def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> reports.Table:

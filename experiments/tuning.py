@@ -3,13 +3,12 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import logging
 
 from r3_keras import errors
 
-Settings = TypeVar("Settings")
 Grid = Mapping[str, Sequence[Any]]
 
 
@@ -18,12 +17,12 @@ def trials(grid: Grid) -> int:
     return 1 + sum(len(values) - 1 for values in grid.values())
 
 
-def first(start: Settings, grid: Grid) -> Settings:
+def first[Settings](start: Settings, grid: Grid) -> Settings:
     """The settings with the first of each one's values."""
     return dataclasses.replace(start, **{name: values[0] for name, values in grid.items()})  # type: ignore[type-var]
 
 
-def search(start: Settings, grid: Grid, score: Callable[[Settings], float]) -> Settings:
+def search[Settings](start: Settings, grid: Grid, score: Callable[[Settings], float]) -> Settings:
     """Tries each setting's values in turn, with the others at their best so far.
 
     Args:

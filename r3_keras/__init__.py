@@ -10,7 +10,8 @@ __version__ = "0.2.0"
 
 _MODULES = {
     "api.ablation": "ablate",
-    "api.evaluating": "evaluate explain",
+    "api.evaluating": "evaluate",
+    "api.explaining": "explain",
     "api.forgetting": "forget",
     "api.loading": "load",
     "api.networks": "build fit",
@@ -28,18 +29,20 @@ _MODULES = {
     "reading.reader": "read",
     "model.model": "Model",
     "ratings.priors": "CoRatingPrior TextPrior",
-    "paper.variants.method": "R3",
+    "api.presets": "R3",
     "paper.variants.topics": "TopicHead",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 if TYPE_CHECKING:
     from r3_keras.api.ablation import ablate
-    from r3_keras.api.evaluating import evaluate, explain
+    from r3_keras.api.evaluating import evaluate
+    from r3_keras.api.explaining import explain
     from r3_keras.api.exporting import export
     from r3_keras.api.forgetting import forget
     from r3_keras.api.loading import load
     from r3_keras.api.networks import build, fit
+    from r3_keras.api.presets import R3
     from r3_keras.api.training import train
     from r3_keras.api.updating import update
     from r3_keras.data.sample import Sample
@@ -49,7 +52,6 @@ if TYPE_CHECKING:
     from r3_keras.network.heads import Head
     from r3_keras.paper.rating_head import Scorer
     from r3_keras.paper.review_head import ReviewHead
-    from r3_keras.paper.variants.method import R3
     from r3_keras.paper.variants.topics import TopicHead
     from r3_keras.ratings.priors import CoRatingPrior, TextPrior
     from r3_keras.ratings.sampler import Solves

@@ -3,10 +3,7 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Collection
-from typing import Any, TypeVar
-
-Settings = TypeVar("Settings")
+from collections.abc import Collection, Mapping
 
 
 class R3Error(Exception):
@@ -50,13 +47,13 @@ def one_of(choices: Collection[object], **settings: object) -> None:
             raise InputError(f"{name} must be one of {listed}; got {quote(value)}.")
 
 
-def made(kind: type[Settings], name: str, settings: dict[str, Any]) -> Settings:
+def made[Settings](kind: type[Settings], name: str, settings: Mapping[str, object]) -> Settings:
     """A dataclass of settings. A name that it lacks is refused, with those that it has."""
-    known = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
     for setting in settings:
-        if setting not in known:
+        if setting not in names:
             raise InputError(
                 f"{name} does not use the setting {setting}; drop it. "
-                f"Its settings are {', '.join(known)}."
+                f"Its settings are {', '.join(names)}."
             )
     return kind(**settings)

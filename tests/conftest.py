@@ -54,7 +54,7 @@ def quick():
 
 @pytest.fixture(scope="session")
 def model(frame, quick):
-    return helpers.train_stars(frame, preset=quick)
+    return helpers.train_ratings(frame, preset=quick)
 
 
 @pytest.fixture(scope="session")

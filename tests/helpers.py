@@ -10,7 +10,7 @@ import pytest
 import r3_keras
 
 DAY = 86_400
-train_stars = functools.partial(r3_keras.train, task="ratings")
+train_ratings = functools.partial(r3_keras.train, task="ratings")
 needs_tensorflow = pytest.mark.skipif(
     os.environ.get("KERAS_BACKEND", "tensorflow") != "tensorflow", reason="another back end"
 )

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 import r3_keras
 from r3_keras.evaluation import metrics
-from r3_keras.lists import batches, fitting
+from r3_keras.lists import inputs
 from r3_keras.reading import catalogues, options
 from r3_keras.text import item_terms
 from tests import helpers
@@ -51,11 +52,11 @@ def test_every_kind_of_field_reads_alike_from_every_form(name, tmp_path):
         "brand_id=8": "c",
     }
     assert {c: "".join(read.items.strings(read.matches(c))) for c in conditions} == conditions
-    encoder = item_terms.Encoder.fit(read)
-    assert {term[2:] for term in encoder.vocabulary.split()[:4]} == {"tea", "home", "y", "7"}
-    content = encoder.encode(read)
-    np.testing.assert_allclose(content.terms.power(2).sum(axis=1), 1, rtol=1e-5)
-    np.testing.assert_allclose(content.vectors * 2**0.5, [[1, -1], [-1, 1], [0, 0]], atol=1e-6)
+    encoding = item_terms.fit(read)
+    assert {term[2:] for term in encoding.vocabulary.split()[:4]} == {"tea", "home", "y", "7"}
+    features = item_terms.encode(dataclasses.replace(read, encoding=encoding))
+    np.testing.assert_allclose(features.terms.power(2).sum(axis=1), 1, rtol=1e-5)
+    np.testing.assert_allclose(features.vectors * 2**0.5, [[1, -1], [-1, 1], [0, 0]], atol=1e-6)
 
 
 @pytest.mark.parametrize("where", ["colour=red", "price=cheap", "title<3", "price"])
@@ -132,13 +133,12 @@ def test_changed_fields_move_an_item_and_change_back(browsed):
 def test_useless_fields_are_kept_only_if_they_win_on_validation(frame, quick, model):
     kinds = np.random.default_rng(0).integers(0, 30, frame.item.nunique())
     items = pd.DataFrame({"item": frame.item.unique(), "kind": [f"k{n}" for n in kinds]})
-    figures = helpers.train_stars(frame, items=items, preset=quick).info["validation"]
+    figures = helpers.train_ratings(frame, items=items, preset=quick).info["validation"]
     assert figures["rmse_without_fields"] == model.info["validation"]["rmse"] >= figures["rmse"]
 
 
 def test_fields_that_the_lists_drop_still_find_a_new_items_like(frame, monkeypatch):
-    fit = fitting.Fit.trial
-    monkeypatch.setattr(fitting.Fit, "trial", lambda own, _: fit(own, batches.Uses(False, False)))
+    monkeypatch.setattr(inputs.Inputs, "sources", inputs.Sources(text=False, fields=False))
     items = pd.DataFrame({"item": frame.item.unique()})
     items["kind"] = [f"k{n % 30}" for n in items.index]
     before = r3_keras.train(frame, items=items, text="none", lists=r3_keras.Lists(epochs=1))

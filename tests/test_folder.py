@@ -15,7 +15,8 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras.storage import cache_keys, checkpoints, files
+from data_prep import code_keys
+from r3_keras.storage import checkpoints, files
 from tests.helpers import needs_tensorflow
 
 VERSION_1 = pathlib.Path(__file__).parent / "fixtures" / "model-v1"
@@ -26,10 +27,16 @@ def copy(folder, tmp_path):
     return shutil.copytree(folder, tmp_path / "copy")
 
 
-def test_a_version_2_model_opens_whole():
-    """The fixture was trained on generated reviews. Never regenerate it."""
-    folder = VERSION_1.with_name("model-v2")
+@pytest.mark.parametrize("is_saved_again", [False, True])
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_model_with_every_part_opens_whole(version, is_saved_again, tmp_path):
+    """The fixtures were trained on generated reviews. Never regenerate them."""
+    folder = VERSION_1.with_name(f"model-v{version}")
     model, rows = r3_keras.load(folder), pd.read_csv(folder.with_suffix(".csv"))
+    assert model.info["format_version"] == version
+    if is_saved_again:
+        model.save(tmp_path / "m")
+        model = r3_keras.load(tmp_path / "m")
     stars = model.predict(rows.user, rows.item, interval=0.8)
     np.testing.assert_allclose(stars, rows[["prediction", "low", "high"]].T, atol=1e-5)
     assert [own[0][0] for own in model.recommend(rows.user)] == rows["first"].tolist()
@@ -43,6 +50,19 @@ def test_a_version_2_model_opens_whole():
     assert not r3_keras.forget(updated, users=["new"]).knows(["new"])[0].any()
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_every_stored_array_survives_a_load_and_a_save(version, tmp_path):
+    def values(folder):
+        arrays = [a for path in folder.glob("*.npz") for a in np.load(path).values()]
+        return [a.tobytes() for a in arrays if a.size > 2]
+
+    folder = VERSION_1.with_name(f"model-v{version}")
+    r3_keras.load(folder).save(tmp_path / "m")
+    lost = set(values(folder)) - set(values(tmp_path / "m"))
+    # Version 3 has the log's user rows in place of counts, and one text map for both sides.
+    assert len(lost) == (5 if version == 2 else 0)
+
+
 def test_a_version_1_model_opens_whole():
     """The fixture was trained on generated reviews. Never regenerate it."""
     model, rows = r3_keras.load(VERSION_1), pd.read_csv(VERSION_1.with_suffix(".csv"))
@@ -50,7 +70,7 @@ def test_a_version_1_model_opens_whole():
     assert len(model.recommend(rows.user[:1], 3)[0]) == 3
     stored = json.loads((VERSION_1 / "model.json").read_text())["info"]
     assert model.info == {"format_version": 1, **stored}
-    old = model.history.reviews(model.users, model.items).take([-1])
+    old = model.history.events.take([-1])
     same = pd.DataFrame({"user": old.user_ids, "item": old.item_ids, "rating": old.ratings})
     barely = r3_keras.update(model, same.assign(time=old.times + 1))
     assert barely is not model
@@ -61,7 +81,7 @@ def test_a_version_1_model_opens_whole():
 
 def test_info(r3, folder, model):
     info = json.loads(r3("info", folder)[1])
-    assert (info["format_version"], info["settings"]["rank"]) == (2, 4)
+    assert (info["format_version"], info["settings"]["rank"]) == (3, 4)
     assert (info["data"], info["validation"]) == (model.info["data"], model.info["validation"])
 
 
@@ -116,7 +136,7 @@ def flip(path):
         ),
         (
             "model.json",
-            lambda p: p.write_text(p.read_text().replace('version": 2', 'version": 3')),
+            lambda p: p.write_text(p.read_text().replace('version": 3', 'version": 4')),
             "upgrade",
         ),
     ],
@@ -209,7 +229,9 @@ def test_a_load_during_a_save_gives_one_whole_model(copy, monkeypatch, step):
 
     monkeypatch.setattr(pathlib.Path, "read_bytes", interrupted)
     loaded = r3_keras.load(copy)
-    assert (loaded.info["data"], set(loaded.parts)) == (other.info["data"], {"history", "text"})
+    assert loaded.info["data"] == other.info["data"]
+    assert loaded.history.events.fingerprint == other.history.events.fingerprint
+    assert loaded.parts.ratings.text.get().vocabulary == other.parts.ratings.text.get().vocabulary
 
 
 def test_a_loaded_model_survives_its_files_being_overwritten(copy, model, frame):
@@ -291,7 +313,7 @@ def test_a_key_follows_the_code_and_libraries_behind_a_fit_and_no_other(monkeypa
             patch.setattr(
                 importlib.metadata, "version", lambda n: "0" if n == changed else version(n)
             )
-            return cache_keys.for_fit(r3_keras.R3.paper())
+            return code_keys.for_fit(r3_keras.R3.paper())
 
     key = key_with(None)
     assert {key_with(name) for name in ("cli/train.py", "reading/reader.py", "tabulate")} == {key}

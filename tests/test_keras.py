@@ -34,7 +34,7 @@ def test_callbacks_watch_and_steer_a_fit_whose_weights_can_be_kept(frame, tmp_pa
     assert any(w is network.item_embedding.embeddings for w in network.heads[0].model.weights)
     network.objective.save_weights(tmp_path / "kept.weights.h5")
     again.objective.load_weights(tmp_path / "kept.weights.h5")
-    assert np.array_equal(again.fold((1, 5)).item_table, fitted.model.stars.item_table)
+    assert np.array_equal(again.fold((1, 5)).item_table, fitted.model.ratings.item_table)
 
 
 def test_callbacks_are_refused_where_nothing_would_call_them(frame):
@@ -45,19 +45,20 @@ def test_callbacks_are_refused_where_nothing_would_call_them(frame):
 
 
 @pytest.mark.parametrize("preset", [R3.paper(epochs=2), None], ids=["paper", "default"])
-def test_own_validation_rows_judge_the_fit_and_stay_out_of_the_model(preset, rows, quick):
+def test_own_validation_rows_judge_the_fit_and_stay_out_of_the_model(preset, rows, quick, tmp_path):
     rows = rows[:2400].drop_duplicates(["user", "item"])
     is_last = ~rows.duplicated("user", keep="last") & (rows.item != "craze")
     train, held = rows[~is_last], rows[is_last].assign(text="secret secret secret")
     unusable = pd.concat([train[:5], held[:5].assign(user="stranger")])
     model = r3_keras.train(train, validation=pd.concat([held, unusable]), preset=preset or quick)
     assert model.facts.validation.rows == len(held)
-    assert model.facts.data.rows == len(model.history.item_rows) == len(train)
+    assert model.facts.data.rows == len(model.history.events.item_rows) == len(train)
     assert (
         model.facts.data.fingerprint
-        == helpers.train_stars(train, preset=quick).facts.data.fingerprint
+        == helpers.train_ratings(train, preset=quick).facts.data.fingerprint
     )
-    assert not any(b"secret" in np.asarray(a).tobytes() for a in model.parts["text"].values())
+    model.save(tmp_path / "m")
+    assert b"secret" not in next(tmp_path.glob("m/text-*")).read_bytes()
     residuals = metrics.residuals(model, r3_keras.read(held), (1, 5))
     assert metrics.rmse(residuals) == pytest.approx(model.facts.validation.rmse, rel=0.05)
     if model.lists:
@@ -118,13 +119,13 @@ def test_an_own_encoder_feeds_the_text_prior_and_is_not_needed_to_serve(tmp_path
         return [[float(text.split()[1]), 7.0] for text in texts]
 
     def trained(*priors):
-        return helpers.train_stars(
+        return helpers.train_ratings(
             table, preset=R3.plus(regularizers=priors, solves=r3_keras.Solves(sweeps=24))
         )
 
     model = trained(r3_keras.TextPrior(encoder=encode))
     assert model.facts.validation.rmse < 0.93 * trained().facts.validation.rmse
-    assert len(seen) == model.facts.data.rows
+    assert len(seen) == len(model.history.latest)
     model.save(tmp_path / "m")
     assert r3_keras.load(tmp_path / "m").predict([0], [0]) == model.predict([0], [0])
     with pytest.raises(r3_keras.InputError, match="TextPrior"):

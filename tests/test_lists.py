@@ -10,20 +10,22 @@ import pytest
 from scipy import sparse
 
 import r3_keras
-from r3_keras.data import datasets, splits
+from r3_keras.data import splits
+from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import Requests
 from r3_keras.lists import (
     batches,
-    blend,
-    fitting,
-    method,
-    neighbours,
+    inputs,
+    item_knn,
     network,
     popularity,
-    recommending,
+    recent,
+    recommender,
+    training,
 )
-from r3_keras.model import model as model_module
+from r3_keras.model.options import ListOptions
 from r3_keras.network import steps
-from r3_keras.numerics import progress, top
+from r3_keras.numerics import progress, tiled_search, top
 from r3_keras.storage import checkpoints
 from tests import helpers
 from tests.helpers import DAY, names
@@ -53,12 +55,12 @@ def test_a_visitor_gets_what_is_popular_at_that_moment(shop):
     assert "craze" not in names(first[0])
     assert all(other == first for other in others)
     assert shop.recommend([None, None], 20, at=[day, None]) == first + shop.recommend(k=20)
-    assert shop.recommend(["u1"], at=shop.lists.window.newest) == shop.recommend(["u1"])
+    assert shop.recommend(["u1"], at=shop.lists.window.clock.newest) == shop.recommend(["u1"])
 
 
 def test_popularity_counts_only_earlier_rows_and_fades_by_the_row():
     table = pd.DataFrame({"user": list("abcd"), "item": list("xyxx"), "time": [10, 20, 20, 30]})
-    rows, half_lives = splits.for_training(r3_keras.read(table)), np.array([2, np.inf])
+    rows, half_lives = splits.one_per_pair(r3_keras.read(table)), np.array([2, np.inf])
     counts = popularity.Popularity(rows, half_lives).counts(
         np.array([[0, 1]]), np.array([10, 20, 21, 99])
     )
@@ -70,10 +72,10 @@ def test_popularity_counts_only_earlier_rows_and_fades_by_the_row():
 
 def test_a_past_moment_sees_no_later_row_of_the_user(shop, rows):
     own = rows[rows.user == "u3"]
-    asked = shop.requests(
-        shop.users.rows(["u3"]), np.array([own.time.iloc[1]]), (np.empty(0, int),) * 2
+    asked = shop.recommender.recent_items(
+        ListOptions(at=own.time.iloc[1]).requests(shop, shop.users.rows(["u3"]))
     )
-    assert shop.items.strings(asked.items[asked.pulls > 0]) == own.item[1::-1].tolist()
+    assert shop.items.strings(asked.items[asked.weights > 0]) == own.item[1::-1].tolist()
 
 
 def test_a_disliked_item_pulls_less_and_is_not_recommended(shop, rows):
@@ -87,8 +89,9 @@ def test_a_disliked_item_pulls_less_and_is_not_recommended(shop, rows):
         return listed.index("2-5") - listed.index("5-21")
 
     assert rank_of_next(5) < 0 < rank_of_next(1)
+    lists_alone = dataclasses.replace(shop.parts, ratings=None)
     session = {"after": [["2-11", "2-12"]], "k": 5}
-    assert "2-13" in names(dataclasses.replace(shop, stars=None).recommend(**session)[0])
+    assert "2-13" in names(dataclasses.replace(shop, parts=lists_alone).recommend(**session)[0])
     assert "2-13" not in names(shop.recommend(**session)[0])
 
 
@@ -100,7 +103,7 @@ def test_the_best_equal_brute_force_under_a_penalty(size, k):
     assert np.array_equal(
         np.sort(np.take_along_axis(scores, top.largest(scores, k), 1)), np.sort(scores)[:, -k:]
     )
-    who, _, values = recommending.best(
+    who, _, values = top.best(
         scores, k, lambda rows, columns: np.take_along_axis(penalties[rows], columns, 1)
     )
     expected = -np.sort(penalties - scores)[:, :k]
@@ -116,11 +119,11 @@ def test_lists_made_in_tiles_equal_those_made_one_by_one(shop, monkeypatch, aske
     model = r3_keras.update(shop, items=new)
     users = ["stranger", *model.users.strings(slice(600))]
     asked = asked | {"after": [["2-11", "2-12"] * (at % 2) for at in range(len(users))]}
-    monkeypatch.setattr(top, "_CHUNK", 16)
+    monkeypatch.setattr(tiled_search, "_TILE_ITEMS", 16)
     dense = model.recommend(users, **asked)
-    for name in ("_TILED_USERS", "_TILED_ITEMS"):
-        monkeypatch.setattr(model_module, name, 1)
-    monkeypatch.setattr(model_module.Model, "scores", None)
+    for name in ("_MIN_TILED_REQUESTS", "_MIN_TILED_ITEMS"):
+        monkeypatch.setattr(recommender, name, 1)
+    monkeypatch.setattr(recommender.Recommender, "scores", None)
     tiled = model.recommend(users, **asked)
     assert [len(own) for own in tiled] == [len(own) for own in dense]
     alike = [
@@ -132,58 +135,54 @@ def test_lists_made_in_tiles_equal_those_made_one_by_one(shop, monkeypatch, aske
 
 
 def test_a_term_is_worth_more_where_it_carries_over_to_the_next_item(rows):
-    read = splits.for_training(r3_keras.read(rows[rows.item != "craze"]))
+    read = splits.one_per_pair(r3_keras.read(rows[rows.item != "craze"]))
     aisle, step = np.array([item.split("-") for item in read.items.strings()], int).T
     terms = sparse.csr_array(np.c_[aisle == 0, (aisle + step) % 8 == 0].astype(np.float32))
-    assert neighbours.worth(terms, read) == pytest.approx([np.log(8), np.log(1.1)], abs=0.1)
+    assert item_knn.term_weights(terms, read) == pytest.approx([np.log(8), np.log(1.1)], abs=0.1)
 
 
 def test_the_blends_terms_add_up_to_the_served_scores(shop):
-    ranking, every = shop.lists, np.tile(np.arange(len(shop.items)), (30, 1))
-    asked = shop.requests(
-        np.arange(-1, 29), np.linspace(18_100, 18_400, 30) * DAY, (np.empty(0, int),) * 2
-    )
-    terms = ranking.terms(asked, every, shop.past.counts(every, asked.moments))
-    expected = np.einsum("rit,rt->ri", terms, ranking.contexts(asked) @ ranking.blend)
-    np.testing.assert_allclose(ranking.scores(asked, shop.past), expected, atol=2e-3)
+    tables, every = shop.lists, np.tile(np.arange(len(shop.items)), (30, 1))
+    times, past = np.linspace(18_100, 18_400, 30) * DAY, shop.recommender.past
+    asked = shop.recommender.recent_items(Requests(user_rows=np.arange(-1, 29), times=times))
+    terms = tables.terms(asked, every, past.counts(every, asked.times))
+    expected = np.einsum("rit,rt->ri", terms, tables.contexts(asked) @ tables.blend)
+    np.testing.assert_allclose(tables.scores(asked, past), expected, atol=2e-3)
 
 
 def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkeypatch):
     monkeypatch.setattr(network, "DROPOUT", 0.0)
-    read = splits.for_training(r3_keras.read(rows[:900]))
-    fit = fitting.Fit(
-        method.Lists(width=8), datasets.Job(read, splits.validation_rows(read), (1, 5), 0)
-    )
-    rng, uses = np.random.default_rng(0), batches.Uses(text=True, fields=False)
+    read = splits.one_per_pair(r3_keras.read(rows[:900]))
+    data = Holdout.within(read, splits.validation_rows(read))
+    given = inputs.Inputs.of(data, data.train, inputs.summary_of_reviews(data.train))
+    fit = training.Training(data, given, width=8, learning_rate=0.01, distribute=False, seed=0)
+    rng, sources = np.random.default_rng(0), inputs.Sources(text=True, fields=False)
     for weight in fit.network.objective.trainable_weights:
         weight.assign(rng.normal(0, 0.2, weight.shape))
-    batch = next(fit._batches.epoch(uses, np.empty(0, int), steps.Share(0, 0)))
-    tables = fit._tables(uses, blend.NETWORK)[0]
-    asked = r3_keras.lists.recent.Recent(
-        batch["history"], batch["pulls"], batch["gaps"], None, None
+    source = batches.Batches(given, sources, size=256, width=8, repeated=np.empty(0, int))
+    batch, tables = next(source.epoch(steps.Share(0, 0))), fit.tables(given, sources)
+    asked = recent.RecentItems(
+        batch["history"], batch["history_weights"], batch["ages"], None, None
     )
     queries, gates = tables.network(asked)
-    own = (queries * tables.vectors[batch["target"]]).sum(1) + (
-        gates * batch["target_popularity"]
-    ).sum(1)
+    own = (queries * tables.vectors[batch["target"]]).sum(1) + (gates * batch["target_counts"]).sum(
+        1
+    )
     others = queries @ tables.vectors[batch["negatives"]].T
-    others += (gates.reshape(8, -1, 4) @ batch["popularity"]).reshape(others.shape)
-    assert not batch["is_rival"][batch["negatives"] == batch["target"][:, None]].any()
-    weights = batch["is_rival"] * batch["stands_for"]
+    others += (gates.reshape(8, -1, 4) @ batch["negative_counts"]).reshape(others.shape)
+    assert not batch["is_negative"][batch["negatives"] == batch["target"][:, None]].any()
+    weights = batch["is_negative"] * batch["importance"]
     assert set(np.unique(weights)) == {0, 1}  # A small catalogue is all there.
     expected = np.log(np.exp(own) + (np.exp(others) * weights).sum(1)) - own
     assert float(fit.network.objective(batch)[0, 0]) == pytest.approx(expected.mean(), rel=5e-3)
 
 
 def test_sampled_negatives_stand_for_the_whole_catalogue():
-    rows = splits.for_training(
+    rows = splits.one_per_pair(
         r3_keras.read(r3_keras.Sample(rows=20_000, items=3000, mean_length=0).table())
     )
-    source = batches.Batches(
-        rows, fitting._window(rows, is_ordered=False), popularity.half_lives(1), 256, 8
-    )
-    rng = np.random.default_rng(0)
-    drawn = [source._negatives(rng) for _ in range(50)]
+    odds, rng = np.sqrt(rows.counts("item")), np.random.default_rng(0)
+    drawn = [batches.sample_negatives(odds, rng) for _ in range(50)]
     assert {len(set(items)) for items, _ in drawn} == {1024}
     assert np.mean([weights.sum() for _, weights in drawn]) == pytest.approx(
         len(rows.items), rel=0.01
@@ -224,12 +223,12 @@ def test_ordered_rows_are_a_sequence_and_unrated_ones_never_count_for_stars(rows
     assert set(ahead) <= {1, 2, 3} and np.median(ahead) < 2  # Users step 1 to 3, mostly 1.
     assert model.lists.query.gate[1:].sum() > 0  # Being rare is no sign of coming next.
     assert model.info["data"]["rows"] == len(rows)
-    alone = helpers.train_stars(mixed.dropna(), ordered=True, preset=quick)
+    alone = helpers.train_ratings(mixed.dropna(), ordered=True, preset=quick)
     assert np.array_equal(model.predict(rows.user, rows.item), alone.predict(rows.user, rows.item))
     updated = r3_keras.update(model, pd.DataFrame({"user": "u0", "item": ["7-20", "3-1", "3-2"]}))
     assert names(updated.recommend(["u0"], 1)[0]) == ["3-3"]
     added = r3_keras.update(model, items=pd.DataFrame({"item": ["new"]}))
-    assert np.array_equal(added.history.item_rows, model.history.item_rows)
+    assert np.array_equal(added.history.events.item_rows, model.history.events.item_rows)
     with pytest.raises(r3_keras.InputError, match="run backwards"):
         r3_keras.train(rows[::-1], ordered=True)
 
@@ -293,7 +292,7 @@ def test_filters_and_wrong_requests(shop):
             shop.recommend(["u1"], **{name: value})
 
 
-def test_a_model_with_no_ranking_part_says_so_once(folder):
+def test_a_model_with_no_list_model_says_so_once(folder):
     model = r3_keras.load(folder)
     with pytest.warns(UserWarning, match="ordered by rating") as caught:
         assert (
@@ -361,11 +360,7 @@ def test_the_export_holds_the_ranking_vectors(shop, tmp_path):
         pd.read_parquet(tmp_path / "t" / f"{n}.parquet").set_index("id").ranking_vector
         for n in ("users", "items")
     )
-    asked = shop.requests(
-        shop.users.rows(["u5"]),
-        np.array([np.nextafter(shop.lists.window.newest, np.inf)]),
-        (np.empty(0, int),) * 2,
-    )
+    asked = shop.recommender.recent_items(ListOptions().requests(shop, shop.users.rows(["u5"])))
     dense = dataclasses.replace(shop.lists, blend=shop.lists.blend * (np.arange(12) < 6))
     np.testing.assert_allclose(np.stack(items) @ users["u5"], dense.scores(asked)[0], atol=1e-3)
 

@@ -6,8 +6,10 @@ import pytest
 
 import r3_keras
 from baselines import deepconn, documents, hft, pmf, stats
-from experiments import tuning
-from r3_keras.data import datasets, splits
+from experiments import methods, tuning
+from r3_keras.data import splits
+from r3_keras.data.events import SIDES
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import metrics
 from r3_keras.network import steps
 from r3_keras.text import corpus
@@ -21,7 +23,7 @@ METHODS = {
     "deepconn": deepconn.DeepConn(filters=16, rounds=5),
     "r3": r3_keras.R3.paper(epochs=8, learning_rate=0.01),
     "r3-no-text": r3_keras.R3(epochs=8, learning_rate=0.01),
-    "r3-plus": r3_keras.R3.plus(rank=8, solves=r3_keras.Solves(sweeps=16)),
+    "r3-plus": methods.OwnHoldout(r3_keras.R3.plus(solves=r3_keras.Solves(sweeps=16))),
 }
 
 
@@ -35,15 +37,15 @@ def test_every_method_keeps_the_contract(name, split, check_contract):
     assert np.array_equal(predictor.predict(*pairs), method.fit(split.data, seed=0).predict(*pairs))
     # Raw offsets overfit these few rows, as Stats' nearly do.
     mean_error = (1.03 if "without L2" in name else 1) * metrics.rmse(
-        split.test.ratings - split.data.train.moments[0]
+        split.test.ratings - split.data.train.ratings.mean()
     )
     assert metrics.rmse(metrics.residuals(predictor, split.test, (1, 5))) < mean_error
 
 
 def test_stats_by_hand():
     table = pd.DataFrame({"user": list("aab"), "item": list("xyx"), "rating": [5, 3, 1]})
-    reviews = splits.for_training(r3_keras.read(table))
-    fitted = stats.Stats().fit(datasets.TrainingData(reviews, reviews), seed=0)
+    reviews = splits.one_per_pair(r3_keras.read(table))
+    fitted = stats.Stats().fit(Holdout.apart(reviews, reviews), seed=0)
     assert fitted.predict(["a", "b", "new", "a"], ["x", "y", "x", "new"]).tolist() == [4, 1, 3, 4]
 
 
@@ -70,7 +72,7 @@ def test_hft_text_shapes_the_item_factors(split):
     assert sizes[1] > 10 * sizes[0]
 
 
-@pytest.mark.parametrize("side", datasets.SIDES)
+@pytest.mark.parametrize("side", SIDES)
 def test_deepconn_finds_the_windows_that_a_convolution_and_a_maximum_would(split, side):
     train = split.data.train
     tokens = corpus.of(train).tokens
@@ -92,7 +94,7 @@ def test_deepconn_cached_towers_equal_the_text_in_the_call(split):
         tower._dense.kernel.assign(30 * tower._dense.kernel)
     rows = {"user": train.user_rows[-50:], "item": train.item_rows[-50:]}
     cached = network.cached().predict_rows(*rows.values())
-    expected = train.moments[0] + train.moments[1] * np.asarray(network.whole(network.texts(rows)))
+    expected = train.standardisation.undo(np.asarray(network.whole(network.texts(rows))))
     assert np.ptp(cached) > 0.3
     np.testing.assert_allclose(cached, expected.clip(1, 5), atol=0.02)
 

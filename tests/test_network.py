@@ -7,7 +7,7 @@ import pytest
 import r3_keras
 from experiments.bench import literal
 from r3_keras import network as network_package
-from r3_keras.data import datasets
+from r3_keras.data.events import SIDES, other_side
 from r3_keras.evaluation import metrics
 from r3_keras.network import devices, keras, layers, ops, steps, tables
 from r3_keras.numerics import ridge
@@ -73,7 +73,7 @@ def test_packed_outputs_and_gradients_equal_the_literal_form(split):
 
         return [head.model(head.inputs(rows)), *gradients(loss, weights)]
 
-    results = map(outputs, (packed, plain), zip(*twins, strict=True))
+    results = map(outputs, (packed, plain), zip(*twins, strict=True), strict=True)
     for ours, theirs in zip(*results, strict=True):
         assert np.abs(theirs).max() > 1e-3
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-5)
@@ -172,8 +172,8 @@ def test_the_folded_model_equals_the_keras_head(split, changes):
     rng = np.random.default_rng(0)
     for weight in network.rating_head.trainable_weights:
         weight.assign(rng.normal(0, 0.4, weight.shape))
-    mean, spread = train.moments
-    expected = mean + spread * layers.value(network.rating_head([train.user_rows, train.item_rows]))
+    scores = layers.value(network.rating_head([train.user_rows, train.item_rows]))
+    expected = train.standardisation.undo(scores)
     np.testing.assert_allclose(
         network.fold((-99, 99)).predict(train.user_ids, train.item_ids), expected, atol=1e-4
     )
@@ -185,14 +185,14 @@ def test_each_exact_solve_lowers_the_keras_loss_to_a_zero_gradient(split):
         r3_keras.R3.plus(rank=3, regularizers=(), solves=None, l2=5.0, offset_l2=2.0), train
     )
     batch, rng = whole_batch(network, train), np.random.default_rng(0)
-    solved = {f"{s}.vectors": rng.normal(size=(train.side(s)[1], 4)) for s in datasets.SIDES}
+    solved = {f"{s}.vectors": rng.normal(size=(train.side(s)[1], 4)) for s in SIDES}
     losses = []
-    for side in datasets.SIDES * 3:
-        system = ridge.Side(train, side, train.standardised())
+    for side in SIDES * 3:
+        system = ridge.Regressions(train, side, train.standardised())
         solved[f"{side}.vectors"] = system.solve(
-            solved[f"{datasets.other(side)}.vectors"], np.array([2.0, 5, 5, 5])
+            solved[f"{other_side(side)}.vectors"], np.array([2.0, 5, 5, 5])
         )[0]
-        for own in datasets.SIDES:
+        for own in SIDES:
             network.rating_head.get_layer(f"{own}_embedding").set_weights(
                 [solved[f"{own}.vectors"]]
             )

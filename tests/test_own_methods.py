@@ -12,7 +12,9 @@ import r3_keras
 from baselines import ease, ials, popular
 from baselines.published import sasrec
 from experiments import cli
-from r3_keras.data import datasets, splits
+from r3_keras.data import splits
+from r3_keras.data.holdout import Holdout
+from r3_keras.data.times import NOW
 from tests import test_docs
 
 MINE = """
@@ -168,8 +170,8 @@ def test_our_row_is_what_train_and_evaluate_give(run, rows):
 
 @pytest.fixture(scope="module")
 def data(rows):
-    train = splits.for_training(r3_keras.read(rows))
-    return datasets.TrainingData(train, train.held_out(slice(0)))
+    train = splits.one_per_pair(r3_keras.read(rows))
+    return Holdout.apart(train, train.take(np.empty(0, int)))
 
 
 def test_ease_is_each_items_ridge_regression_on_the_others(data):
@@ -184,7 +186,7 @@ def test_ease_is_each_items_ridge_regression_on_the_others(data):
 
 @pytest.mark.parametrize("method", [popular.Popular(), ease.Ease(), ials.Ials(sweeps=2)], ids=repr)
 def test_an_unknown_user_gets_the_most_popular_items(method, data):
-    (listed,) = method.fit(data, seed=0).lists(np.array([-1]), np.array([np.nan]), 5)
+    (listed,) = method.fit(data, seed=0).lists(np.array([-1]), np.array([NOW]), 5)
     counts = data.train.counts("item")
     assert counts[listed].tolist() == sorted(counts)[:-6:-1]
 

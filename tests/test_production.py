@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras.lists import recommending
+from r3_keras.model.options import ListOptions
 from tests import helpers
 from tests.helpers import names
 
@@ -23,12 +23,8 @@ def test_removing_the_named_item_lowers_the_score_most(shop, session):
         assert not {"good", "thing", "yes"} & {*why.because[0].shared, *dict(why.words)}
         row, scores = shop.items.rows([item])[0], {}
         for gone in session:
-            request = recommending.Request(after=[[other for other in session if other != gone]])
-            asked = shop.requests(
-                np.array([-1]),
-                request.moments(1, shop.lists.window.newest),
-                request.sessions(1, shop.items),
-            )
+            options = ListOptions(after=[[other for other in session if other != gone]])
+            asked = shop.recommender.recent_items(options.requests(shop, np.array([-1])))
             scores[gone] = shop.lists.scores(asked)[0, row]
         assert min(scores, key=scores.get) == cause
 
@@ -45,29 +41,33 @@ def test_explain_by_command(r3, shop_folder, rows, tmp_path):
     assert f"{rows.rating.mean():.3f}" in out
 
 
-def test_intervals_cover_calm_and_erratic_users_alike_and_beat_one_width(r3, tmp_path):
-    rng = np.random.default_rng(0)
+def calm_and_erratic(seed):
+    """A model of users whose noise is small or large, and test rows of the same users."""
+    rng = np.random.default_rng(seed)
     users, items = (
         np.repeat(np.arange(1500), 24),
         np.argsort(rng.random((1500, 60)))[:, :24].ravel(),
     )
-    ratings = rng.normal(size=60)[items] + np.where(users % 2, 1.5, 0.3) * rng.normal(
-        size=len(users)
-    )
+    qualities, noise = rng.normal(size=60), rng.normal(size=len(users))
+    ratings = qualities[items] + np.where(users % 2, 1.5, 0.3) * noise
     table = pd.DataFrame({"user": users, "item": items, "rating": ratings})
     train, test = table[table.index % 24 < 20], table[table.index % 24 >= 20]
-    model = helpers.train_stars(train, rank=1, solves=r3_keras.Solves(sweeps=32))
+    return helpers.train_ratings(train, rank=1, solves=r3_keras.Solves(sweeps=32)), test
+
+
+def test_intervals_cover_calm_and_erratic_users_alike_and_beat_one_width(r3, tmp_path):
+    runs = [calm_and_erratic(seed) for seed in range(5)]
     for coverage in (0.8, 0.9):
-        predicted, low, high = model.predict(test.user, test.item, interval=coverage)
-        is_covered = test.rating.between(low, high)
-        assert is_covered.mean() == pytest.approx(coverage, abs=0.04)
-        assert is_covered.groupby(test.user % 2).mean().tolist() == pytest.approx(
-            [coverage] * 2,
-            abs=0.08,  # One width would cover all of the calm users' ratings.
-        )
-        assert (high - low).mean() < 2 * np.quantile(
-            abs(predicted - test.rating), is_covered.mean()
-        )
+        shares = []
+        for model, test in runs:
+            predicted, low, high = model.predict(test.user, test.item, interval=coverage)
+            is_covered = test.rating.between(low, high)
+            shares.append(is_covered.mean())
+            # One width would cover all of the calm users' ratings.
+            by_kind = is_covered.groupby(test.user % 2).mean().tolist()
+            assert by_kind == pytest.approx([coverage] * 2, abs=0.08)
+            assert (high - low).mean() < 2 * np.quantile(abs(predicted - test.rating), shares[-1])
+        assert np.mean(shares) == pytest.approx(coverage, abs=0.04 / len(runs) ** 0.5)
     news = test[test.user == 1].assign(user="new")
     r3_keras.update(model, news, out=tmp_path / "m")
     pd.concat([test[:3], news]).to_csv(tmp_path / "a.csv")
@@ -103,14 +103,14 @@ def test_forgetting_removes_an_id_from_every_file(r3, shop, rows, tmp_path):
     after = r3_keras.load(tmp_path / "m")
     assert not np.concatenate(after.knows(["u0"], ["0-0"])).any()
     kept = rows[(rows.user != "u0") & (rows.item != "0-0")]
-    assert len(after.history.item_rows) == after.info["data"]["rows"] == len(kept)
+    assert len(after.history.events.item_rows) == after.info["data"]["rows"] == len(kept)
     np.testing.assert_array_equal(
         *(m.predict(kept.user, kept.item, interval=0.8) for m in (before, after))
     )
     assert names(after.recommend(after=[["2-4"]], k=1, exclude=["craze"])[0])[0] in {"2-5", "2-6"}
     assert r3_keras.explain(after, "2-5").words == r3_keras.explain(before, "2-5").words
     old_sizes = {len(before.users), len(before.items), len(before.users) + 1, len(before.items) + 1}
-    for part in after.parts.values():
+    for part in map(np.load, tmp_path.glob("m/*.npz")):
         assert [name for name in part if part[name].ndim and len(part[name]) in old_sizes] == []
     assert r3_keras.update(after, secret).knows(["secret-user"])[0].all()
 

@@ -6,12 +6,15 @@ import pytest
 
 import r3_keras
 from baselines import pmf
-from r3_keras.data import datasets, splits
+from r3_keras.data import splits
+from r3_keras.data.events import SIDES
+from r3_keras.data.holdout import Holdout
+from r3_keras.data.prior_features import PriorFeatures
 from r3_keras.evaluation import metrics
 from r3_keras.numerics import link, ridge
-from r3_keras.ratings import habits, head, priors, sampler
+from r3_keras.ratings import calibration, habits, priors, sampler
 from r3_keras.storage import checkpoints
-from tests.helpers import train_stars
+from tests.helpers import train_ratings
 
 
 def test_posterior_draws_match_numpy(split):
@@ -19,7 +22,7 @@ def test_posterior_draws_match_numpy(split):
     items, precision = rng.normal(size=(len(train.items), 3)), np.array([1.0, 2, 3])
     prior, noise = rng.normal(size=(len(train.users), 3)), rng.normal(size=(3, len(train.users)))
     weights = rng.uniform(0.5, 2, len(train.items))
-    means, draws = ridge.Side(train, "user", train.standardised()).solve(
+    means, draws = ridge.Regressions(train, "user", train.standardised()).solve(
         items, precision, prior=prior, other_weights=weights, noise=noise
     )
     own = train.user_rows == 7
@@ -40,7 +43,7 @@ def grid(rng, users, items, each):
     rated = np.argsort(rng.random((users, items)))[:, :each]
     table = pd.DataFrame({"user": np.repeat(np.arange(users), each), "item": rated.ravel()})
     days = np.tile(np.arange(each), users) + 15_000
-    return splits.for_training(r3_keras.read(table.assign(rating=days % 5 + 1, time=days * 86400)))
+    return splits.one_per_pair(r3_keras.read(table.assign(rating=days % 5 + 1, time=days * 86400)))
 
 
 def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
@@ -54,8 +57,8 @@ def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
     solved = sampler.Chain(sampler.Solves(sweeps=80, user_noise=2.0), rows, 1, 0).run(
         rows,
         targets,
-        {side: ridge.Side(rows, side, targets) for side in datasets.SIDES},
-        priors.Features.of([{"item": trait}, {"item": useless}], rows),
+        {side: ridge.Regressions(rows, side, targets) for side in SIDES},
+        PriorFeatures.joined([{"item": trait}, {"item": useless}], rows),
         checkpoints.Checkpoint("none", writes=False),
     )
     assert solved.user.variance[0] == pytest.approx(0.6**2, rel=0.15)
@@ -70,7 +73,7 @@ def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
 def test_habits_by_hand():
     table = pd.DataFrame({"user": list("aaab"), "item": list("xyzx"), "rating": [1, 5, 5, 3]})
     days = np.array([0, 100, 100.5, 7]) + 15_000
-    rows = splits.for_training(r3_keras.read(table.assign(time=days * 86400)))
+    rows = splits.one_per_pair(r3_keras.read(table.assign(time=days * 86400)))
     residuals = np.array([-2.0, 1, 3, 0])
     means = habits.centres(rows, residuals, (1, 5))
     assert means[:4] == pytest.approx([0.5, 0.25, 3.5, np.log(8) / 2])
@@ -86,16 +89,16 @@ def test_habits_follow_a_planted_drift():
     rows = grid(rng, 2500, 100, 12)
     drift = np.cumsum(0.35 * rng.normal(size=(2500, 12)), axis=1).ravel()
     rows = dataclasses.replace(rows, ratings=drift + 0.3 * rng.normal(size=len(rows)))
-    last = splits.last_ratings(rows)
+    last = splits.last_rows(rows)
     with_habits, without = (
-        train_stars(rows.take(~last), rank=1, habits=used, solves=sampler.Solves(sweeps=16))
+        train_ratings(rows.take(~last), rank=1, habits=used, solves=sampler.Solves(sweeps=16))
         for used in (True, False)
     )
     errors = [metrics.residuals(m, rows.take(last), rows.scale) for m in (with_habits, without)]
     assert metrics.rmse(errors[0]) < 0.85 * metrics.rmse(errors[1])
 
 
-def test_the_head_recovers_planted_gains_and_slopes_and_never_scores_its_own_rows():
+def test_the_calibration_recovers_planted_gains_and_slopes_and_never_scores_its_own_rows():
     rng = np.random.default_rng(0)
     rows = grid(rng, 2000, 50, 20)
     vectors = {"user": rng.normal(size=(2000, 2)) / 2, "item": rng.normal(size=(50, 2)) / 2}
@@ -103,7 +106,7 @@ def test_the_head_recovers_planted_gains_and_slopes_and_never_scores_its_own_row
     score = 0.7 * vectors["user"][rows.user_rows, 1] * vectors["item"][rows.item_rows, 1]
     score += (columns["user"] @ [1, 0.4, 0])[rows.user_rows] + columns["item"][rows.item_rows, 0]
     targets = np.where(score > 0, 0.7, 1.3) * score
-    fitted, predicted = head.fit(rows, targets, vectors, columns, repeats=10**6, bend=True)
+    fitted, predicted = calibration.fit(rows, targets, vectors, columns, repeats=10**6, bend=True)
     unit = fitted.gains["user"][0]
     assert [*fitted.gains["user"], fitted.dot_scale] / unit == pytest.approx(
         [1, 0.4, 0, 0.7], abs=0.03
@@ -112,7 +115,7 @@ def test_the_head_recovers_planted_gains_and_slopes_and_never_scores_its_own_row
         [-1.3, 0.7], abs=0.05
     )
     spoiled = targets + 5 * (rows.user_rows == 0)
-    again = head.fit(rows, spoiled, vectors, columns, repeats=10**6, bend=True)[1]
+    again = calibration.fit(rows, spoiled, vectors, columns, repeats=10**6, bend=True)[1]
     assert np.array_equal(again[rows.user_rows == 0], predicted[rows.user_rows == 0])
     assert not np.array_equal(again, predicted)
 
@@ -123,7 +126,7 @@ def test_the_validation_rmse_describes_the_whole_model():
     # The vectors alone cannot see that each user's last two ratings share a mood; habits can.
     mood = np.outer(rng.normal(size=3000), [0] * 5 + [1] * 3).ravel()
     rows = dataclasses.replace(rows, ratings=mood + 0.2 * rng.normal(size=len(rows)))
-    model = train_stars(rows, rank=1, solves=sampler.Solves(sweeps=16))
+    model = train_ratings(rows, rank=1, solves=sampler.Solves(sweeps=16))
     assert model.info["validation"]["rmse"] < 0.45
     assert model.info["device"].startswith("CPU") and "Keras" not in model.info["device"]
 
@@ -149,8 +152,8 @@ def generated(shape, seed):
 
 
 def against_offsets(train, test):
-    rows = splits.for_training(r3_keras.read(train))
-    models = train_stars(rows), pmf.Pmf(rank=0).fit(datasets.TrainingData(rows, rows), seed=0)
+    rows = splits.one_per_pair(r3_keras.read(train))
+    models = train_ratings(rows), pmf.Pmf(rank=0).fit(Holdout.apart(rows, rows), seed=0)
     ours, theirs = (metrics.rmse(metrics.residuals(m, test, rows.scale)) for m in models)
     return ours / theirs
 
@@ -167,7 +170,7 @@ def test_no_one_account_steers_the_stars(rating):
     items = [*train.item.unique(), *(f"made up {n}" for n in range(700))]
     account = pd.DataFrame({"user": "shill", "item": items, "rating": rating, "time": 1.5e9})
     clean, steered = (
-        metrics.rmse(metrics.residuals(train_stars(rows), test, (1, 5)))
+        metrics.rmse(metrics.residuals(train_ratings(rows), test, (1, 5)))
         for rows in (train, pd.concat([train, account]))
     )
     assert steered < 1.005 * clean
@@ -175,7 +178,7 @@ def test_no_one_account_steers_the_stars(rating):
 
 def test_a_fit_depends_on_no_earlier_call(frame, quick):
     def features(*earlier):
-        rows = splits.for_training(r3_keras.read(frame))
+        rows = splits.one_per_pair(r3_keras.read(frame))
         for visible in earlier:
             priors.TextPrior().features(rows, visible)
         return priors.TextPrior().features(rows, np.ones(len(rows), bool))["item"]

@@ -4,12 +4,12 @@ import gzip
 import json
 import pathlib
 import zipfile
+from compression import zstd
 
 import numpy as np
 import pandas as pd
 import py7zr
 import pytest
-from compression import zstd
 
 import r3_keras
 from r3_keras.reading import id_lists, streams

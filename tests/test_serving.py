@@ -12,17 +12,29 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras.data import datasets, factors, facts, ids
+from r3_keras.data import factors, facts, ids, splits
+from r3_keras.data.events import Events
+from r3_keras.data.history import History
+from r3_keras.data.schema import Schema
 from r3_keras.evaluation import reports
-from r3_keras.model import model as model_module
-from tests.helpers import needs_tensorflow, train_stars
+from r3_keras.model.model import Model
+from r3_keras.model.parts import Parts
+from r3_keras.ratings.part import RatingsPart
+from r3_keras.storage.folder import InHistoryFile
+from tests.helpers import needs_tensorflow, train_ratings
 
 
 def served(tables, rated):
     """A model in which each user has rated a row of `rated` with 3 stars."""
     users, threes = np.repeat(np.arange(len(rated)), rated.shape[1]), np.full(rated.size, 3.0)
-    rows = datasets.Reviews(tables.users, tables.items, users, rated.ravel(), threes, threes)
-    return model_module.Model.of(rows, tables, facts.Facts())
+    log = splits.as_log(Events.of_ratings(tables.users, tables.items, users, rated.ravel(), threes))
+    return Model(
+        users=log.users,
+        items=log.items,
+        schema=Schema(),
+        facts=facts.Facts(data=facts.DataFacts.of(log, tables.scale)),
+        parts=Parts(ratings=RatingsPart(tables), history=InHistoryFile(History.of(log))),
+    )
 
 
 def test_one_long_id_pads_no_other():
@@ -54,16 +66,8 @@ def test_numbers_and_untidy_ids_find_their_rows():
 
 
 def test_one_pair_gets_what_a_batch_gives(model, frame):
-    names = [f"{n:x}" * (n % 19 + 1) for n in range(3000)] + ["é"]
-    odd = ["", " 1 ", "1" * 99, "absent", "\t", 111, 111.0, None]
-    for index in (
-        ids.IdIndex.of(dict.fromkeys(names)),
-        ids.IdIndex.of(["111"]),
-        ids.IdIndex.of([]),
-    ):
-        assert [index.row(one) for one in names + odd] == index.rows(names + odd).tolist()
     users, items = [*frame.user[:200], "?", " " + frame.user[0]], [*frame.item[:201], "?"]
-    for stars in (model.stars, dataclasses.replace(model.stars, link=None, scale=(3.5, 4))):
+    for stars in (model.ratings, dataclasses.replace(model.ratings, link=None, scale=(3.5, 4))):
         singly = [stars.predict([u], [i])[0] for u, i in zip(users, items, strict=True)]
         assert singly == pytest.approx(stars.predict(users, items), abs=1e-4)
         assert pickle.loads(pickle.dumps(stars)).predict(users[:1], items[:1]) == singly[0]
@@ -159,7 +163,8 @@ def test_recommendations_equal_brute_force(k, offsets, least):
     scores = tables.vectors[0] @ tables.vectors[1][:-1].T
     rated = np.c_[np.argsort(-scores[:-1])[:, :6:2], rng.integers(0, 5000, (1100, 50))]
     np.put_along_axis(scores[:-1], rated, -np.inf, axis=1)
-    scores[:, 4500:] = scores[:, np.bincount(rated.ravel(), minlength=5000) < least] = -np.inf
+    users_of_items = np.isinf(scores).sum(axis=0)
+    scores[:, 4500:] = scores[:, users_of_items < least] = -np.inf
     asked = [*range(1100 if k < 100 else 20), "?"]
     lists = served(tables, rated).recommend(
         asked, k, candidates=[*range(4500), "?"], min_ratings=least
@@ -228,11 +233,10 @@ def test_exported_tables_reproduce_predictions(r3, folder, model, frame, tmp_pat
 def test_saved_models_match_predict_in_a_new_process(model, frame, python, tmp_path):
     models = {
         "plus": model,
-        "mlp": train_stars(frame[:300], preset=r3_keras.R3(scorer="mlp", epochs=1)),
+        "mlp": train_ratings(frame[:300], preset=r3_keras.R3(scorer="mlp", epochs=1)),
     }
-    models["no link"] = dataclasses.replace(
-        model, stars=dataclasses.replace(model.stars, link=None)
-    )
+    unlinked = RatingsPart(dataclasses.replace(model.ratings, link=None))
+    models["no link"] = dataclasses.replace(model, parts=Parts(ratings=unlinked))
     for name, each in models.items():
         r3_keras.export(each, tmp_path / name, format="savedmodel")
     users, items = [*frame.user[:50], "Zoë", f"\xa0 {frame.user[0]}\u3000"], [*frame.item[:51], ""]

@@ -8,8 +8,9 @@ import pytest
 import r3_keras
 from data_prep import protocols
 from experiments.bench import pandas_reference
-from r3_keras.api import training
+from r3_keras.api.dataset import Dataset
 from r3_keras.data import repeats, splits, texts
+from r3_keras.data.schema import Schema
 
 
 def rows_of(part):
@@ -75,8 +76,7 @@ def test_the_test_is_each_users_last_rating(frame, split):
     times = frame.set_index(["user", "item"]).time
     last = frame.groupby("user").time.max()
     assert all(times[u, i] == last[u] for u, i, _ in rows_of(split.test))
-    assert not hasattr(split.test, "texts")
-    assert not hasattr(split.data.validation, "texts")
+    assert split.test.texts is split.data.validation.texts is None
 
 
 def test_counts_agree_with_an_independent_pandas_version(frame, tmp_path):
@@ -93,8 +93,8 @@ def test_counts_agree_with_an_independent_pandas_version(frame, tmp_path):
 
 def test_the_latest_rating_of_a_pair_wins():
     table = pd.DataFrame({"user": "a", "item": "b", "rating": [1, 5, 3], "time": [5, 9, 7]})
-    assert splits.for_training(r3_keras.read(table)).ratings.tolist() == [5]
-    assert splits.for_training(r3_keras.read(table.drop(columns="time"))).ratings.tolist() == [3]
+    assert splits.one_per_pair(r3_keras.read(table)).ratings.tolist() == [5]
+    assert splits.one_per_pair(r3_keras.read(table.drop(columns="time"))).ratings.tolist() == [3]
 
 
 def test_a_single_pass_leaves_what_iterating_removes():
@@ -127,12 +127,13 @@ def test_an_emptied_set_names_the_step(frame, rule, step):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_copies_never_straddle_training_and_validation(seed):
-    reviews = splits.for_training(r3_keras.read(messy(seed)))
+    reviews = splits.one_per_pair(r3_keras.read(messy(seed)))
     held = splits.validation_rows(reviews)
     assert held.sum() > len(reviews.users)
     assert not repeats.have_twins(reviews.take(held), reviews.take(~held)).any()
     for text in ("shuffled", "none"):
-        assert np.array_equal(splits.validation_rows(training.with_text(reviews, text, 0)), held)
+        changed = Dataset.of(reviews, Schema(), None).with_text(text, 0).log
+        assert np.array_equal(splits.validation_rows(changed), held)
 
 
 def test_both_ways_of_sorting_agree():

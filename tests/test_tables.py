@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 from baselines import pmf
-from data_prep import protocols
+from data_prep import code_keys, protocols
 from experiments import cli, contest, methods, records, table1, table2, table3
-from r3_keras.storage import cache_keys
 
 ROOT = pathlib.Path(__file__).parents[1]
 
@@ -61,7 +60,7 @@ def test_a_table_resumes_and_never_reuses_a_stale_record(run, frame, monkeypatch
     assert new_fits("--seeds=2") == [0, 1]
     assert new_fits("--seeds=3") == [2]
     assert new_fits("--seeds=1", rows=frame.assign(rating=6 - frame.rating)) == [0]
-    monkeypatch.setattr(cache_keys, "for_code", lambda *names: "other code")
+    monkeypatch.setattr(code_keys, "for_code", lambda *names: "other code")
     assert new_fits("--seeds=1") == [0]
 
 
@@ -71,7 +70,7 @@ def test_test_ratings_choose_nothing(split, tmp_path):
         split, test=dataclasses.replace(split.test, ratings=6 - split.test.ratings)
     )
     first, second = (
-        contest.tuned(column, table2.Stars(s, tmp_path / str(n)), 1)
+        contest.tuned(column, table2.RatingTask(s, tmp_path / str(n)), 1)
         for n, s in enumerate((split, flipped))
     )
     assert first.runs[0].facts["settings"] == second.runs[0].facts["settings"]

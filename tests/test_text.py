@@ -32,9 +32,7 @@ def test_words(text, words):
 
 
 def test_unknown_words_keep_their_place_and_order_follows_the_selection():
-    stored = texts.Texts.of([pa.array(["b a once", ""]), pa.array(["a a b"])]).take(
-        np.array([2, 1, 0])
-    )
+    stored = texts.Texts.of([pa.array(["b a once", ""]), pa.array(["a a b"])])[np.array([2, 1, 0])]
     result = tokens.tokenize(stored)
     assert result.vocabulary[2:] == ["a", "b"]
     assert [part.tolist() for part in result.gather(slice(None))] == [[2, 2, 3, 3, 2, 1], [3, 0, 3]]

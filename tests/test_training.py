@@ -5,19 +5,19 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras.api import training
+from r3_keras.api.plan import Plan
 from r3_keras.evaluation import metrics
 from r3_keras.network import devices
 from r3_keras.storage import checkpoints
-from tests.helpers import train_stars
+from tests.helpers import train_ratings
 
 
 def test_the_same_seed_gives_the_same_model_whatever_the_row_order(frame, quick, model):
     pairs = frame.user, frame.item
-    again = train_stars(frame.sample(frac=1, random_state=0), preset=quick)
+    again = train_ratings(frame.sample(frac=1, random_state=0), preset=quick)
     assert np.array_equal(again.predict(*pairs), model.predict(*pairs))
     assert not np.array_equal(
-        train_stars(frame, preset=quick, seed=1).predict(*pairs), model.predict(*pairs)
+        train_ratings(frame, preset=quick, seed=1).predict(*pairs), model.predict(*pairs)
     )
 
 
@@ -37,14 +37,14 @@ def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
     done = python("-m", "r3_keras", *arguments, "--out", tmp_path / "m")
     assert (done.returncode, done.stderr) == (0, "")
     assert f"word2vec trained on the training text; {devices.name()}" in done.stdout
-    here = train_stars(frame, preset="paper", l2=10.0, epochs=2)
-    assert np.array_equal(here.stars.item_table, r3_keras.load(tmp_path / "m").stars.item_table)
+    here = train_ratings(frame, preset="paper", l2=10.0, epochs=2)
+    assert np.array_equal(here.ratings.item_table, r3_keras.load(tmp_path / "m").ratings.item_table)
 
 
 def test_the_paper_preset_leaves_the_offsets_to_validation_unless_told():
     def tried(**changes):
         return [
-            getattr(own, "offsets", False) for own in training.Plan.of("paper", **changes).ratings
+            getattr(own, "offsets", False) for own in Plan.of("paper", **changes).ratings.candidates
         ]
 
     assert tried() == [False] * 3 + [True] * 3
@@ -63,7 +63,7 @@ ODD_FILES = {
 @pytest.mark.parametrize("preset", ["plus", "paper"])
 def test_odd_files_train(frame, quick, name, preset):
     rows = ODD_FILES[name](frame)
-    model = train_stars(rows, preset=quick if preset == "plus" else r3_keras.R3.paper(epochs=1))
+    model = train_ratings(rows, preset=quick if preset == "plus" else r3_keras.R3.paper(epochs=1))
     predicted = model.predict([*rows.user, "?"], [*rows.item, "?"])
     assert rows.rating.min() <= predicted.min() <= predicted.max() <= rows.rating.max()
     assert abs(predicted.mean() - rows.rating.mean()) < 0.3
@@ -72,14 +72,14 @@ def test_odd_files_train(frame, quick, name, preset):
 def test_binary_ratings_with_text_in_another_script(frame, quick):
     chinese = str.maketrans({chr(97 + n): chr(0x4E00 + n) for n in range(26)})
     rows = frame.assign(rating=frame.rating > 3, text=frame.text.str.translate(chinese))
-    model = train_stars(rows[300:], preset=quick)
+    model = train_ratings(rows[300:], preset=quick)
     result = r3_keras.evaluate(model, rows[:300])["rmse"]
     assert model.info["uses_text"]
     assert result["model"] < 0.95 * result["global_mean"]
 
 
 def test_the_scale_of_the_ratings_does_not_matter(frame, quick, model):
-    scaled = train_stars(frame.assign(rating=frame.rating * 64 - 128), preset=quick)
+    scaled = train_ratings(frame.assign(rating=frame.rating * 64 - 128), preset=quick)
     np.testing.assert_allclose(
         (scaled.predict(frame.user, frame.item) + 128) / 64,
         model.predict(frame.user, frame.item),
@@ -115,19 +115,19 @@ def test_ablate_finds_nothing_in_noise_and_noise_does_no_harm(quick):
 
 def test_text_is_kept_only_where_it_wins_on_validation(quick):
     frame = r3_keras.Sample(rows=12_000, users=2600, items=500, words=200).table()
-    assert train_stars(frame, preset=quick).info["uses_text"]
+    assert train_ratings(frame, preset=quick).info["uses_text"]
     for seed in range(1, 6):  # Shuffled text wins now and then, by chance.
-        shuffled = train_stars(frame, preset=quick, text="shuffled", seed=seed)
+        shuffled = train_ratings(frame, preset=quick, text="shuffled", seed=seed)
         report, kept = shuffled.info["validation"], shuffled.info["uses_text"]
         assert kept == (report["rmse_with_text"] < report["rmse_without_text"])
         if not kept:
             break
-    plain = train_stars(frame, preset=quick, regularizers=quick.regularizers[:1], seed=seed)
-    assert np.array_equal(shuffled.stars.item_table, plain.stars.item_table)
+    plain = train_ratings(frame, preset=quick, regularizers=quick.regularizers[:1], seed=seed)
+    assert np.array_equal(shuffled.ratings.item_table, plain.ratings.item_table)
 
 
 def test_a_scorer_that_cannot_fold_is_served_through_keras(frame, tmp_path):
-    model = train_stars(frame, scorer="mlp", l2=10.0, epochs=6, learning_rate=0.02)
+    model = train_ratings(frame, scorer="mlp", l2=10.0, epochs=6, learning_rate=0.02)
     model.save(tmp_path / "m")
     loaded, pairs = r3_keras.load(tmp_path / "m"), ([*frame.user, "?"], [*frame.item, "?"])
     assert loaded.info["served_by"] == "Keras"
@@ -192,10 +192,10 @@ def test_an_interrupted_fit_resumes_to_the_same_model(
 
     monkeypatch.setattr(checkpoints.Checkpoint, "save", counted)
     with pytest.raises(KeyboardInterrupt):
-        train_stars(frame, preset=settings)
-    resumed = train_stars(frame, preset=settings)
+        train_ratings(frame, preset=settings)
+    resumed = train_ratings(frame, preset=settings)
     in_two_runs = len(saves)
     assert not list((cache / "checkpoints").iterdir())
-    whole = train_stars(frame, preset=dataclasses.replace(settings))
+    whole = train_ratings(frame, preset=dataclasses.replace(settings))
     assert len(saves) == 2 * in_two_runs  # No epoch was done twice.
-    assert np.array_equal(resumed.stars.user_table, whole.stars.user_table)
+    assert np.array_equal(resumed.ratings.user_table, whole.ratings.user_table)

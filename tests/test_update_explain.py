@@ -8,12 +8,12 @@ import pytest
 
 import r3_keras
 from r3_keras.evaluation import metrics
-from tests.helpers import train_stars
+from tests.helpers import train_ratings
 
 
 @pytest.fixture(scope="module")
 def paper_model(frame):
-    return train_stars(frame, preset=r3_keras.R3.paper(epochs=6, learning_rate=0.01, l2=5.0))
+    return train_ratings(frame, preset=r3_keras.R3.paper(epochs=6, learning_rate=0.01, l2=5.0))
 
 
 @pytest.fixture(params=["model", "paper_model"])
@@ -36,12 +36,10 @@ def test_untouched_ids_stay_and_a_second_update_changes_nothing(either, frame, t
     assert np.array_equal(once.predict(*pairs), either.predict(*pairs))
     assert all(known.all() for known in once.knows(news.user, news.item))
     assert (once.predict(news.user, news.item) < either.predict(news.user, news.item))[6:].all()
-    assert once.info["data"]["rows"] == len(frame) + 6
+    assert once.info["data"]["rows"] == len(frame) + 9
+    assert len(once.history.latest) == len(frame) + 6
     assert not {item for item, _ in once.recommend(news.user[:1], 999)[0]} & set(news.item[:3])
-    twice = r3_keras.update(once, news)
-    assert np.array_equal(
-        twice.predict(frame.user, frame.item), once.predict(frame.user, frame.item)
-    )
+    assert r3_keras.update(once, news) is once
 
 
 def test_a_rating_that_is_no_surprise_barely_moves_its_ids(either, frame):
@@ -53,8 +51,13 @@ def test_a_rating_that_is_no_surprise_barely_moves_its_ids(either, frame):
     )
 
 
-def test_an_older_rating_is_ignored_and_one_off_the_scale_refused(model, frame):
-    assert r3_keras.update(model, frame[:9].assign(rating=1, time=5)) is model
+def test_an_older_rating_changes_no_prediction_and_one_off_the_scale_refused(model, frame):
+    updated, pairs = (
+        r3_keras.update(model, frame[:9].assign(rating=1, time=5)),
+        (frame.user, frame.item),
+    )
+    assert np.array_equal(updated.predict(*pairs), model.predict(*pairs))
+    assert updated.history.latest.fingerprint == model.history.latest.fingerprint
     with pytest.raises(r3_keras.InputError, match="off the scale of 1 to 5"):
         r3_keras.update(model, frame[:9].assign(rating=7))
 
@@ -70,12 +73,12 @@ def test_folding_in_comes_close_to_retraining(quick, side):
     train, test = rows[:7000], rows[7000:]
     withheld = rows[side].drop_duplicates().sort_values()[::7]
     news, test = train[train[side].isin(withheld)], test[test[side].isin(withheld)]
-    before = train_stars(train.drop(news.index), preset=quick)
+    before = train_ratings(train.drop(news.index), preset=quick)
     models = (
         before,
         r3_keras.update(before, news.drop(columns="text")),
         r3_keras.update(before, news),
-        train_stars(train, preset=quick),
+        train_ratings(train, preset=quick),
     )
     unknown, no_text, folded, retrained = (
         metrics.rmse(m.predict(test.user, test.item) - test.rating) for m in models
@@ -102,7 +105,7 @@ def test_the_order_and_size_of_batches_do_not_matter(quick, frame):
     known = frame[:2000][
         ~frame.user[:2000].isin(frame.user[-40:]) & (frame.item[:2000] != frame.item.iloc[-1])
     ]
-    before, news = train_stars(known, preset=quick), frame.drop(known.index)
+    before, news = train_ratings(known, preset=quick), frame.drop(known.index)
     days = [news[at::4] for at in range(4)]
     at_once, forwards, backwards = (
         functools.reduce(r3_keras.update, batches, before).predict(frame.user, frame.item)
@@ -115,13 +118,11 @@ def test_the_order_and_size_of_batches_do_not_matter(quick, frame):
 def test_a_reviews_text_counts_once(model, frame):
     """A new ID with the rows of a known one starts from a typical prior plus its own text alone."""
     rows = frame[frame.user == frame.user.mode()[0]]
-    stored = r3_keras.update(model, rows.assign(user="twin")).parts["history"]
+    stored = r3_keras.update(model, rows.assign(user="twin")).parts.ratings.solver.get().user
     original = model.users.rows(rows.user[:1])[0]
-    np.testing.assert_allclose(stored["user.pull"][-1], stored["user.pull"][original], atol=2e-3)
-    assert stored["user.texts"][-1] == stored["user.texts"][original]
-    np.testing.assert_allclose(
-        stored["user.anchors"][-1], stored["user.anchors"][:-1].mean(0), atol=1e-6
-    )
+    np.testing.assert_allclose(stored.text_sums[-1], stored.text_sums[original], atol=2e-3)
+    assert stored.text_counts[-1] == stored.text_counts[original]
+    np.testing.assert_allclose(stored.base_priors[-1], stored.base_priors[:-1].mean(0), atol=1e-6)
 
 
 def test_a_custom_prior_is_never_silently_left_out(frame, quick):
@@ -130,7 +131,7 @@ def test_a_custom_prior_is_never_silently_left_out(frame, quick):
         def features(self, reviews, visible):
             return {"item": np.arange(len(reviews.items))[:, None] % 2}
 
-    model = train_stars(frame[9:], preset=quick, regularizers=[Parity()])
+    model = train_ratings(frame[9:], preset=quick, regularizers=[Parity()])
     assert r3_keras.update(model, frame[:9]).info["data"]["rows"] == len(frame)
     with pytest.raises(r3_keras.InputError, match="prior Parity cannot describe"):
         r3_keras.update(model, frame[:1].assign(item="new"))
@@ -139,7 +140,7 @@ def test_a_custom_prior_is_never_silently_left_out(frame, quick):
 def test_the_parts_add_up_to_the_prediction(either, frame):
     user, item = frame.user[0], frame.item[0]
     result = r3_keras.explain(either, item, frame, user=user)
-    unlinked = dataclasses.replace(either.stars, link=None, scale=(-99, 99))
+    unlinked = dataclasses.replace(either.ratings, link=None, scale=(-99, 99))
     neither, by_user, by_item, both = unlinked.predict(["?", user] * 2, ["?", "?", item, item])
     expected = [neither, by_user - neither, by_item - neither, both - by_user - by_item + neither]
     expected.append(either.predict([user], [item])[0] - both)

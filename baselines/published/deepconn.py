@@ -9,7 +9,8 @@ import numpy as np
 
 from baselines.published import process
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.events import SIDES, Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics import machine
 from r3_keras.text import corpus, word_vectors
 
@@ -17,13 +18,12 @@ _BATCH = 100
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PublishedDeepConn:
+class PublishedDeepConn(process.Program):
     """The published code's settings.
 
     Attributes:
         folder: The copy, with `model/train.py` and `pro_data/data_pro.py`.
         python: A Python 2.7 that has TensorFlow 0.12.
-        pairs: The IDs to score besides the validation rows.
         vectors: What its word vectors start from: "train", "google-news" or a word2vec file.
         learning_rate: Adam's.
         epochs: The most epochs; the code stops at 40 in any case.
@@ -33,7 +33,6 @@ class PublishedDeepConn:
 
     folder: pathlib.Path
     python: pathlib.Path
-    pairs: process.Pairs = dataclasses.field(default=((), ()), compare=False, repr=False)
     vectors: str = "train"
     learning_rate: float = 0.002
     epochs: int = 40
@@ -50,7 +49,7 @@ class PublishedDeepConn:
         errors.positive(learning_rate=self.learning_rate)
         word_vectors.check_source(self.vectors)
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> process.ScoredPairs:
+    def fit(self, data: Holdout, *, seed: int) -> process.ScoredPairs:
         """Runs the code's second and third stages. Its first, a random split, is replaced."""
         text = corpus.of(data.train)
         if text is None or len(data.train) < _BATCH:
@@ -90,16 +89,16 @@ class PublishedDeepConn:
         return process.ScoredPairs.of(held_out, stars, data.train.scale, **info)
 
 
-def _write_ratings(path: pathlib.Path, parts: list[datasets.Ratings]) -> None:
+def _write_ratings(path: pathlib.Path, parts: list[Events]) -> None:
     table = np.concatenate([np.c_[part.user_rows, part.item_rows, part.ratings] for part in parts])
     np.savetxt(path, table, fmt="%d,%d,%.6f")
 
 
-def _write_reviews(folder: pathlib.Path, train: datasets.Reviews) -> None:
+def _write_reviews(folder: pathlib.Path, train: Events) -> None:
     """Each ID's training reviews, in the pickles that the code reads."""
     assert train.texts is not None
     texts = train.texts.strings()
-    for side in datasets.SIDES:
+    for side in SIDES:
         rows, size = train.side(side)
         reviews: dict[int, list[str]] = {row: [] for row in range(size)}
         for row, text in zip(rows.tolist(), texts, strict=True):

@@ -9,7 +9,8 @@ import numpy as np
 
 from baselines.published import process
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics import machine
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus
@@ -18,19 +19,17 @@ _RAND_MAX = 2**31 - 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PublishedHft:
+class PublishedHft(process.Program):
     """The program's settings, which act on ratings mapped to 1 to 5.
 
     Attributes:
         program: The `train` executable.
-        pairs: The IDs to score besides the validation rows. The program must see them in advance.
         rank: Its K.
         text_weight: Its lambda.
         factor_l2: Its latentReg.
     """
 
     program: pathlib.Path
-    pairs: process.Pairs = dataclasses.field(default=((), ()), compare=False, repr=False)
     rank: int = 8
     text_weight: float = 1.0
     factor_l2: float = 10.0
@@ -40,7 +39,7 @@ class PublishedHft:
         errors.at_least(1, rank=self.rank)
         errors.at_least(0.0, text_weight=self.text_weight, factor_l2=self.factor_l2)
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> process.ScoredPairs:
+    def fit(self, data: Holdout, *, seed: int) -> process.ScoredPairs:
         """Runs the program once. Its own seed is fixed, so `seed` shuffles the training rows."""
         parts = process.number_rows(data, self.pairs)
         with process.workspace("The published HFT") as work:
@@ -59,9 +58,7 @@ class PublishedHft:
         return process.ScoredPairs.of(parts, stars, data.train.scale, device=machine.processor())
 
 
-def _write_input(
-    folder: pathlib.Path, train: datasets.Reviews, parts: tuple[datasets.Ratings, ...], seed: int
-) -> None:
+def _write_input(folder: pathlib.Path, train: Events, parts: tuple[Events, ...], seed: int) -> None:
     """Held-out rows get no words, since the program counts its vocabulary over every line."""
     text = corpus.of(train)
     if text is None:
@@ -89,7 +86,7 @@ def _write_input(
     np.repeat(draws, [len(part) for part in parts]).tofile(folder / "draws")
 
 
-def _read_predictions(work: process.Workspace, parts: tuple[datasets.Ratings, ...]) -> Array:
+def _read_predictions(work: process.Workspace, parts: tuple[Events, ...]) -> Array:
     """A prediction for each row of each part, after checking that the program kept to the parts."""
     path = work.folder / "predictions"
     if not path.is_file() or not path.stat().st_size:

@@ -11,7 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, factors, ids
+from r3_keras.data import factors, ids
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics.arrays import Array
 from r3_keras.storage import files
 
@@ -19,6 +21,13 @@ from r3_keras.storage import files
 STARS = (1.0, 5.0)
 # User IDs and item IDs, with no ratings.
 Pairs = tuple[ids.Ids, ids.Ids]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Program:
+    """The settings of a program that saves no model, and so must be given its `pairs` to score."""
+
+    pairs: Pairs = dataclasses.field(default=((), ()), compare=False, repr=False)
 
 
 class ProgramError(errors.R3Error):
@@ -85,7 +94,7 @@ def rescale(values: Array, old: tuple[float, float], new: tuple[float, float]) -
     return new[0] + (values - old[0]) * (new[1] - new[0]) / (old[1] - old[0] or 1.0)
 
 
-def number_rows(data: datasets.TrainingData, pairs: Pairs) -> tuple[datasets.Ratings, ...]:
+def number_rows(data: Holdout, pairs: Pairs) -> tuple[Events, ...]:
     """Training, validation and the other pairs on shared indexes, with ratings in stars.
 
     Training IDs keep their rows. The pairs get a placeholder rating.
@@ -96,7 +105,9 @@ def number_rows(data: datasets.TrainingData, pairs: Pairs) -> tuple[datasets.Rat
     parts = (
         data.train,
         data.validation,
-        datasets.Ratings(ids.IdIndex(users), ids.IdIndex(items), user_rows, item_rows, placeholder),
+        Events.of_ratings(
+            ids.IdIndex(users), ids.IdIndex(items), user_rows, item_rows, placeholder
+        ),
     )
     indexes = [
         getattr(parts[0], s).union(getattr(parts[1], s)).union(getattr(parts[2], s))
@@ -122,11 +133,11 @@ class ScoredPairs(factors.RatingPredictor):
     @classmethod
     def of(
         cls,
-        parts: Sequence[datasets.Ratings],
+        parts: Sequence[Events],
         stars: Array,
         scale: tuple[float, float],
         **info: str,
-    ) -> "ScoredPairs":
+    ) -> ScoredPairs:
         """From a prediction in stars for each row of each part."""
         if not np.isfinite(stars).all():
             raise errors.TrainingError("Training diverged: the program predicted a non-number.")

@@ -8,7 +8,8 @@ import numpy as np
 
 from baselines import ranker
 from baselines.published import process
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.numerics.arrays import Array
 
 
@@ -36,7 +37,7 @@ class Sasrec:
     def __post_init__(self) -> None:
         object.__setattr__(self, "python", process.find_program(self.python, "SASREC_PYTHON"))
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> "StoredLists":
+    def fit(self, data: Holdout, *, seed: int) -> StoredLists:
         """Runs `launch_sasrec.py`."""
         train, script = data.train, pathlib.Path(__file__).with_name("launch_sasrec.py")
         with process.workspace("RecTools' SASRec") as run:
@@ -54,11 +55,11 @@ class Sasrec:
 class StoredLists(ranker.Ranker):
     """The program's lists. `best` has its best epoch, and the seconds of training up to it."""
 
-    def __init__(self, train: datasets.Reviews, grid: Array, best: dict[str, float]) -> None:
+    def __init__(self, train: Events, grid: Array, best: dict[str, float]) -> None:
         super().__init__(train)
         self._grid, self.best = grid, best
 
-    def scores(self, user_rows: Array, moments: Array, k: int) -> Array:
+    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
         """Falling with the rank, and 0 for the items that are not listed."""
         scores = np.zeros((len(user_rows), len(self.items) + 1))
         np.put_along_axis(scores, self._grid[user_rows], np.arange(self._grid.shape[1], 0, -1), 1)

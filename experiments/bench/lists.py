@@ -12,21 +12,28 @@ import pandas as pd
 import r3_keras
 from baselines.published import sasrec
 from experiments.bench import timing
-from r3_keras.data import datasets, ids, splits
+from r3_keras.api import evaluating
+from r3_keras.data import ids, splits
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import list_metrics, metrics, reports
+from r3_keras.model.options import ListOptions
 from r3_keras.numerics.arrays import Array
 
 SEEDS, K = 3, 10
 Figures = dict[str, float]
 
 
-def _train(rows: datasets.Reviews, items: object, seed: int) -> r3_keras.Model:
+def _train(rows: Events, items: object, seed: int) -> r3_keras.Model:
     """The default; a file with no times is taken to be in order."""
     return r3_keras.train(rows, items=items, seed=seed, ordered=bool(np.isnan(rows.times).all()))
 
 
-def _ndcg(asked: list_metrics.Questions, model: r3_keras.Model, **request: object) -> float:
-    return float(asked.gains(asked.lists_of(model, K, **request), model.items, K).mean())
+def ndcg(
+    asked: list_metrics.Questions, model: r3_keras.Model, allowed: Array | None = None
+) -> float:
+    """The mean NDCG of the model's lists, of all items or of those marked `allowed`."""
+    return float(asked.ndcg(evaluating.lists_for(model, asked, K, allowed), model.items, K).mean())
 
 
 def _table(title: str, run: Callable[[int], Figures]) -> reports.Table:
@@ -57,15 +64,14 @@ def new(request: timing.Request) -> reports.Table:
         before, start = _train(train, items[~is_new], seed), time.perf_counter()
         model = r3_keras.update(before, items=items[is_new])
         figures = {f"Seconds to add {is_new.sum():,} items": time.perf_counter() - start}
-        asked, candidates = list_metrics.Questions.of(test), items["item"][is_new]
-        figures["NDCG, asked at the test row's time"] = _ndcg(asked, model, candidates=candidates)
-        figures["NDCG, asked at the newest row's time"] = _ndcg(
-            asked, model, candidates=candidates, at=None
-        )
-        ordinary = list_metrics.Questions.of(every).lists_of(model, K, at=None)
+        asked = list_metrics.Questions.of(test)
+        allowed = ListOptions(candidates=items["item"][is_new]).allowed(model)
+        figures["NDCG, asked at the test row's time"] = ndcg(asked, model, allowed)
+        figures["NDCG, asked at the newest row's time"] = ndcg(asked.asked_now(), model, allowed)
+        ordinary = evaluating.lists_for(model, list_metrics.Questions.of(every).asked_now(), K)
         figures["Their share of ordinary lists"] = (ordinary >= len(before.items)).mean()
         for name, each in (
-            {"RMSE": model, "RMSE as unknown items": before}.items() if model.stars else ()
+            {"RMSE": model, "RMSE as unknown items": before}.items() if model.ratings else ()
         ):
             figures[name] = metrics.rmse(metrics.residuals(each, test, train.scale))
         return figures
@@ -80,7 +86,9 @@ def shuffled_fields(request: timing.Request) -> reports.Table:
 
     def run(seed: int) -> Figures:
         dealt = items.assign(item=np.random.default_rng(seed).permutation(items["item"]))
-        return {"NDCG": _ndcg(list_metrics.Questions.of(test), _train(train, dealt, seed), at=None)}
+        return {
+            "NDCG": ndcg(list_metrics.Questions.of(test).asked_now(), _train(train, dealt, seed))
+        }
 
     return _table(f"{request.name}, last, with shuffled fields", run)
 
@@ -89,21 +97,21 @@ def beside_sasrec(request: timing.Request) -> reports.Table:
     """`r3 train`, start to exit, beside SASRec's epochs alone up to its best one."""
     rows, asked = r3_keras.read(request.file("data")), r3_keras.read(request.file("test"))
     is_ordered, questions = bool(np.isnan(rows.times).all()), list_metrics.Questions.of(asked)
-    rows = splits.for_training(splits.as_sequence(rows) if is_ordered else rows)
+    rows = splits.one_per_pair(splits.as_sequence(rows) if is_ordered else rows)
     with tempfile.TemporaryDirectory() as scratch:
         out = pathlib.Path(scratch, "model")
         words = ["train", request.file("data"), "--out", out, *["--ordered"] * is_ordered]
         ours = timing.median(lambda: timing.r3(*words))
-        cells = [timing.show(*ours), f"{_ndcg(questions, r3_keras.load(out), at=None):.4f}"]
+        cells = [timing.show(*ours), f"{ndcg(questions.asked_now(), r3_keras.load(out)):.4f}"]
     network = sasrec.Sasrec(
         python=pathlib.Path(request.file("sasrec_python")), seconds=12 * ours[0]
     )
-    fitted = network.fit(datasets.TrainingData(rows, rows.held_out(slice(0))), seed=0)
-    users = rows.users.rows(questions.rows.users.keys)
-    ndcg = questions.gains(fitted.lists(users, questions.moments, K), rows.items, K).mean()
+    fitted = network.fit(Holdout.apart(rows, rows.take(np.empty(0, int))), seed=0)
+    listed = fitted.lists(questions.user_rows(rows.users), questions.times, K)
+    theirs = questions.ndcg(listed, rows.items, K).mean()
     epoch, seconds = fitted.best["epoch"], fitted.best["seconds"]
     least = "at least " * ("is_cut" in fitted.best)
-    cells += [f"{timing.show(seconds)}, {epoch} epochs", f"{ndcg:.4f}"]
+    cells += [f"{timing.show(seconds)}, {epoch} epochs", f"{theirs:.4f}"]
     cells.append(f"{least}{seconds / ours[0]:.1f}×")
     notes = ["Ours is the median of three runs. SASRec is stopped after 12 times that."]
     header = ["r3 train", "Our NDCG@10", "SASRec", "Its NDCG@10", "Ratio of times"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
 from r3_keras.network import heads, keras, layers
 from r3_keras.numerics.arrays import Array
 from r3_keras.paper import review_head
@@ -51,7 +51,7 @@ def padded(tokens: tokens_module.Tokens, rows: Array, length: int) -> Array:
 class LiteralReviewHead(review_head.ReviewHead):
     """`ReviewHead` with the literal model and batches."""
 
-    def head(self, towers: dict[str, keras.Model], train: datasets.Reviews) -> heads.Head | None:
+    def head(self, towers: dict[str, keras.Model], train: Events) -> heads.Head | None:
         """The same task as the packed head's."""
         packed, text = super().head(towers, train), corpus.of(train)
         if packed is None or text is None:
@@ -63,5 +63,5 @@ class LiteralReviewHead(review_head.ReviewHead):
             packed,
             model=review_model(towers[self.side], table, length),
             inputs=lambda rows: {"id": own[rows], "tokens": padded(text.tokens, rows, length)},
-            stored=dict,
+            stored=lambda: None,
         )

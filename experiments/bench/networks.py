@@ -7,12 +7,12 @@ from typing import Any
 import r3_keras
 from baselines import deepconn
 from experiments import subjects
-from experiments.bench import timing
+from experiments.bench import lists, timing
 from r3_keras import errors
 from r3_keras.evaluation import list_metrics, metrics, reports
 from r3_keras.text import corpus
 
-SEEDS, K = 3, 10
+SEEDS = 3
 
 
 def fits(request: timing.Request) -> reports.Table:
@@ -26,9 +26,6 @@ def fits(request: timing.Request) -> reports.Table:
 
     def rmse(fitted: Any) -> float:
         return metrics.rmse(metrics.residuals(fitted, split.test, data.train.scale))
-
-    def ndcg(fitted: r3_keras.Model) -> float:
-        return float(asked.gains(asked.lists_of(fitted, K), fitted.items, K).mean())
 
     def row(name: str, fit: Callable[[int], Any], score: Callable[[Any], float]) -> list[str]:
         seconds, figures = [], []
@@ -45,9 +42,9 @@ def fits(request: timing.Request) -> reports.Table:
         row("The paper's model (RMSE)", lambda seed: paper.fit(data, seed=seed), rmse),
         row("DeepCoNN (RMSE)", lambda seed: theirs.fit(data, seed=seed), rmse),
         row(
-            f"The list network (NDCG@{K}, told the time)",
+            f"The list network (NDCG@{lists.K}, told the time)",
             lambda seed: r3_keras.train(request.file("data"), task="lists", seed=seed),
-            ndcg,
+            lambda model: lists.ndcg(asked, model),
         ),
     ]
     title = f"Each network on {request.name}, for {SEEDS} seeds"

@@ -16,9 +16,12 @@ from scipy import sparse
 
 import r3_keras
 from baselines import pmf, stats
+from data_prep import protocols
 from experiments import contest, methods, records, subjects, table2, tuning
 from experiments.bench import timing
-from r3_keras.data import datasets, factors, splits
+from r3_keras.data import factors, splits
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import metrics, reports
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import reader
@@ -33,7 +36,7 @@ class SurpriseSvd:
     l2: float = 0.02
     epochs: int = 20
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> factors.FactorModel:
+    def fit(self, data: Holdout, *, seed: int) -> factors.FactorModel:
         """Fits, and copies the parameters out so that our metric scores them."""
         import surprise
 
@@ -73,7 +76,7 @@ class _FittedFm(factors.RatingPredictor):
 class MyFm:
     """myFM's Bayesian factorisation machine at rank 8, which needs no tuning."""
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> _FittedFm:
+    def fit(self, data: Holdout, *, seed: int) -> _FittedFm:
         """Takes 200 Gibbs sweeps."""
         import myfm
 
@@ -95,11 +98,11 @@ class MyFm:
 def accuracy(request: timing.Request) -> reports.Table:
     """Each method, tuned on each user's last training rating and refitted on the whole file."""
     train, test = (
-        splits.for_training(reader.read(request.file("data"))),
+        splits.one_per_pair(reader.read(request.file("data"))),
         reader.read(request.file("test")),
     )
-    inner = splits.hold_out(train, splits.validation_rows(train))
-    whole = datasets.TrainingData(train, inner.validation)
+    inner = protocols.hold_out(train, splits.validation_rows(train))
+    whole = Holdout.apart(train, inner.validation)
     grids = {c.name: c.grid for c in methods.Choice(budget="full").columns("train")}
 
     def searched(start: Any, name: str) -> Any:
@@ -149,7 +152,7 @@ def accuracy(request: timing.Request) -> reports.Table:
     return reports.Table(f"Test RMSE on {request.name}", ["Method", "RMSE", "Time"], rows, notes)
 
 
-def _scores(fits: list[Any], test: datasets.Ratings, train: datasets.Ratings) -> str:
+def _scores(fits: list[Any], test: Events, train: Events) -> str:
     return metrics.over_seeds(np.stack([metrics.residuals(fit, test, train.scale) for fit in fits]))
 
 
@@ -159,7 +162,7 @@ def hft(request: timing.Request) -> reports.Table:
     for program in (None, request.file("hft_program")):
         (column,) = methods.Choice(names=["hft"], hft_program=program).columns("train")
         with tempfile.TemporaryDirectory() as scratch:
-            cell = contest.tuned(column, table2.Stars(split, pathlib.Path(scratch)), 1)
+            cell = contest.tuned(column, table2.RatingTask(split, pathlib.Path(scratch)), 1)
             fits = len(list(pathlib.Path(scratch).glob("*.json")))
             total = sum(
                 records.load(path).facts["seconds"] for path in pathlib.Path(scratch).glob("*.json")

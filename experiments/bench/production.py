@@ -1,6 +1,7 @@
 """On real rows: intervals, and the speed of lists, of the service and of changes."""
 
 import contextlib
+import dataclasses
 import functools
 import json
 import pathlib
@@ -38,7 +39,9 @@ def intervals(request: timing.Request) -> reports.Table:
     """Coverage and width on the test file, beside one fixed width with the same coverage."""
     model = r3_keras.train(request.file("data"), task="ratings")
     test, scale = r3_keras.read(request.file("test")), model.folded("The benchmark").scale
-    counts = model.history.spans[1][model.users.rows(test.user_ids)]
+    counts = model.parts.history.require("The benchmark").latest.spans[1][
+        model.users.rows(test.user_ids)
+    ]
     groups = (counts >= 0, counts <= np.quantile(counts, 0.33), counts >= np.quantile(counts, 0.8))
     rows = []
     for wanted in (0.8, 0.9):
@@ -150,7 +153,8 @@ def _under_load(folder: pathlib.Path, workers: int, reloads: int) -> str:
             waits = []
             for number in range(reloads):
                 old = _loaded_model(address)
-                model.with_facts(seed=number + 1).save(folder)
+                facts = dataclasses.replace(model.facts, seed=number + 1)
+                dataclasses.replace(model, facts=facts).save(folder)
                 start = time.perf_counter()
                 while _loaded_model(address) == old:
                     time.sleep(0.05)

@@ -1,4 +1,4 @@
-"""Serving stars, from Python and by command."""
+"""Serving ratings, from Python and by command."""
 
 import pathlib
 import tempfile
@@ -9,26 +9,25 @@ import numpy as np
 
 from experiments import table3
 from experiments.bench import inputs, random_models, timing
-from r3_keras.data import datasets, factors
+from r3_keras.api.presets import R3
+from r3_keras.data import factors
+from r3_keras.data.events import Events
 from r3_keras.evaluation import reports
-from r3_keras.model import model as model_module
+from r3_keras.model.model import Model
 from r3_keras.numerics.arrays import Array
-from r3_keras.paper.variants import method
 
 CATEGORIES = {"small": "video_games", "large": "electronics"}
 
 
 def _in_keras(tables: factors.FactorModel) -> Callable[[Any], Any]:
     """The unfolded rating head of the same size: R3+'s if there is a link, or else the paper's."""
-    settings = (
-        method.R3() if tables.link is None else method.R3(scorer="dot", offsets=True, link=True)
-    )
+    settings = R3() if tables.link is None else R3(scorer="dot", offsets=True, link=True)
     row = np.zeros(1, np.int32)
-    rows = datasets.Reviews(tables.users, tables.items, row, row, np.ones(1), np.zeros(1))
+    rows = Events(tables.users, tables.items, row, row, np.ones(1), np.zeros(1))
     return settings.network(rows).rating_head.predict_on_batch
 
 
-def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
+def _python_rows(model: Model, size: int) -> list[list[str]]:
     tables, rng = model.folded("The benchmark"), np.random.default_rng(0)
     indexes = (tables.users, tables.items)
     lookups = [{name: row for row, name in enumerate(index.strings())} for index in indexes]
@@ -86,7 +85,7 @@ def _python_rows(model: model_module.Model, size: int) -> list[list[str]]:
 def predict(request: timing.Request) -> reports.Table:
     """`predict` from Python, for a batch and for one pair."""
     models = (
-        random_models.stars(CATEGORIES[size], plus=plus)
+        random_models.for_ratings(CATEGORIES[size], plus=plus)
         for size in request.sizes
         for plus in (False, True)
     )
@@ -108,7 +107,7 @@ def commands(request: timing.Request) -> reports.Table:
     rows = [["", "r3 --help", timing.show(*min(timing.r3("--help") for _ in range(3)))]]
     for size in request.sizes:
         model, many = (
-            random_models.stars(CATEGORIES[size]),
+            random_models.for_ratings(CATEGORIES[size]),
             10_000_000 if size == "large" else 100_000,
         )
         with tempfile.TemporaryDirectory() as scratch:

@@ -13,13 +13,17 @@ import pyarrow as pa
 from pyarrow import parquet
 
 import r3_keras
+from data_prep import protocols
 from experiments import own
 from experiments.bench import timing
-from r3_keras.data import datasets, splits, texts
+from r3_keras.api.presets import R3
+from r3_keras.data import splits, texts
+from r3_keras.data.events import SIDES, Events
+from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import metrics, reports
 from r3_keras.network import heads, keras
 from r3_keras.numerics.arrays import Array
-from r3_keras.paper.variants import method, topics
+from r3_keras.paper.variants import topics
 from r3_keras.ratings import priors, sampler
 from r3_keras.reading import reader
 from r3_keras.text import corpus, review_vectors
@@ -31,12 +35,12 @@ SEEDS = 2
 class ReviewReconstruction:
     """A head that predicts a review's vector from its user's and its item's."""
 
-    def head(self, towers: dict[str, keras.Model], train: datasets.Reviews) -> heads.Head | None:
+    def head(self, towers: dict[str, keras.Model], train: Events) -> heads.Head | None:
         """Its prediction is the size of the miss, and its target is 0."""
         if (text := corpus.of(train)) is None:
             return None
         vectors = review_vectors.Encoder.fit(text.tokens, 32).encode(text.tokens)
-        inputs = {side: keras.Input((), dtype="int32", name=side) for side in datasets.SIDES}
+        inputs = {side: keras.Input((), dtype="int32", name=side) for side in SIDES}
         pair = keras.ops.concatenate([towers[side](row) for side, row in inputs.items()], axis=1)
         inputs["review"] = keras.Input(vectors.shape[1:], name="review")
         miss = keras.layers.Dense(vectors.shape[1])(pair) - inputs["review"]
@@ -53,14 +57,12 @@ class ReviewReconstruction:
         )
 
 
-def _held_out(request: timing.Request) -> datasets.TrainingData:
-    reviews = splits.for_training(reader.read(request.file("data")))
-    return splits.hold_out(reviews, splits.validation_rows(reviews))
+def _held_out(request: timing.Request) -> Holdout:
+    reviews = splits.one_per_pair(reader.read(request.file("data")))
+    return protocols.hold_out(reviews, splits.validation_rows(reviews))
 
 
-def _residuals(
-    settings: Any, train: datasets.Reviews, held: datasets.Ratings, seeds: int = SEEDS
-) -> Array:
+def _residuals(settings: Any, train: Events, held: Events, seeds: int = SEEDS) -> Array:
     """Adam's stopping point comes from a further hold-out, as in `r3 train`."""
     fits = (
         r3_keras.train(train, preset=settings, seed=seed, task="ratings") for seed in range(seeds)
@@ -70,7 +72,7 @@ def _residuals(
 
 def parts(request: timing.Request) -> reports.Table:
     """R3+ with one part changed at a time."""
-    data, plus = _held_out(request), method.R3.plus
+    data, plus = _held_out(request), R3.plus
     co_rating, text = plus().regularizers
     plain = (co_rating,)
     variants: dict[str, dict[str, Any]] = {
@@ -122,8 +124,8 @@ def parts(request: timing.Request) -> reports.Table:
     )
 
 
-def _presets(train: datasets.Reviews, held: datasets.Ratings) -> list[Array]:
-    return [_residuals(preset(), train, held, 1) for preset in (method.R3.plus, method.R3.paper)]
+def _presets(train: Events, held: Events) -> list[Array]:
+    return [_residuals(preset(), train, held, 1) for preset in (R3.plus, R3.paper)]
 
 
 def text_share(request: timing.Request) -> reports.Table:
@@ -182,7 +184,7 @@ def sparsity(request: timing.Request) -> reports.Table:
     )
 
 
-def _write(reviews: datasets.Reviews, path: pathlib.Path) -> pathlib.Path:
+def _write(reviews: Events, path: pathlib.Path) -> pathlib.Path:
     columns = {
         "user": reviews.users.strings(reviews.user_rows),
         "item": reviews.items.strings(reviews.item_rows),
@@ -203,7 +205,7 @@ def fold_in(request: timing.Request) -> reports.Table:
         retrain = timing.r3(
             "train", _write(train, folder / "all.parquet"), "--out", folder / "full"
         )[0]
-        for side in datasets.SIDES:
+        for side in SIDES:
             rows_of, size = train.side(side)
             withheld = np.append(np.random.default_rng(0).random(size) < 0.1, False)
             r3_keras.train(train.take(~withheld[rows_of]).compact()).save(folder / "before")

@@ -10,23 +10,22 @@ from collections.abc import Iterator
 import r3_keras
 from experiments import methods, subjects, table2
 from experiments.bench import inputs, literal, timing
-from r3_keras.data import datasets, sample, splits
+from r3_keras.api.presets import R3
+from r3_keras.data import sample, splits
+from r3_keras.data.events import Events
 from r3_keras.evaluation import reports
 from r3_keras.network import devices, steps
 from r3_keras.numerics.arrays import Arrays
 from r3_keras.paper.review_head import ReviewHead
-from r3_keras.paper.variants import method
 from r3_keras.reading import reader
 from r3_keras.text import corpus
 
 _LITERAL_STEPS = 30
 
 
-def _rows_a_second(
-    train: datasets.Reviews, head: ReviewHead, size: int, count: int | None
-) -> float:
+def _rows_a_second(train: Events, head: ReviewHead, size: int, count: int | None) -> float:
     """Training speed of the paper's model, batches included, once compiled."""
-    network = method.R3.paper(regularizers=[head]).network(train)
+    network = R3.paper(regularizers=[head]).network(train)
     # XLA slows the literal form down on a CPU, so it runs as Keras would run it there.
     xla = not isinstance(head, literal.LiteralReviewHead) or not devices.name().startswith("CPU")
     trainer, seen = steps.Trainer(network.objective, 0.005, xla=xla), [0]
@@ -59,11 +58,11 @@ def review_head(request: timing.Request) -> reports.Table:
     for name, path in (
         sources | ({request.name: pathlib.Path(request.data)} if request.data else {})
     ).items():
-        train = splits.for_training(reader.read(path))
+        train = splits.one_per_pair(reader.read(path))
         slow = _rows_a_second(train, literal.LiteralReviewHead(), 1024, _LITERAL_STEPS)
-        for size in sorted({1024, method.R3().batch_size_for(len(train))}):
+        for size in sorted({1024, R3().batch_size_for(len(train))}):
             fast = _rows_a_second(train, ReviewHead(), size, None)
-            default = " (default)" * (size == method.R3().batch_size_for(len(train)))
+            default = " (default)" * (size == R3().batch_size_for(len(train)))
             rows.append(
                 [name, f"{size:,}{default}", f"{fast:,.0f}", f"{slow:,.0f}", f"{fast / slow:.1f}×"]
             )
@@ -139,7 +138,7 @@ def columns(request: timing.Request) -> reports.Table:
     for column in methods.Choice().columns("train"):
         changes = _ONE_PASS.get(column.name, {})
         with tempfile.TemporaryDirectory() as scratch:
-            record = table2.Stars(split, pathlib.Path(scratch)).final(
+            record = table2.RatingTask(split, pathlib.Path(scratch)).final(
                 dataclasses.replace(column.method, **changes), 0
             )
         work = ", ".join(f"{name} = {value}" for name, value in changes.items()) or "whole fit"

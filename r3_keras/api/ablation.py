@@ -2,21 +2,28 @@
 
 import dataclasses
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.api import training
-from r3_keras.data import datasets, repeats, splits
+from r3_keras.api import evaluating, training
+from r3_keras.api.dataset import TEXTS, Dataset
+from r3_keras.api.plan import Plan
+from r3_keras.api.presets import RatingSettings
+from r3_keras.data import repeats, splits
+from r3_keras.data.catalogue import Catalogue
+from r3_keras.data.events import SIDES, Events
 from r3_keras.evaluation import list_metrics, metrics, reports
 from r3_keras.numerics.arrays import Array
-from r3_keras.reading import reader, sources
+from r3_keras.reading import options, reader, sources
 from r3_keras.storage import files
 
-_EDGES = (0, 1, 3, 6, 11, 31, 101)
-_LEAST_ROWS = 30
+# The breakdown groups IDs by their number of ratings, and leaves out groups too small to judge.
+_EDGES, _LEAST_ROWS = (0, 1, 3, 6, 11, 31, 101), 30
+_K = 10
 _RIVALS = {"Reviews": ("none", "shuffled"), "Fields": ("no fields",)}
 
 
@@ -25,7 +32,7 @@ class Ablation:
     """The test results with "real", "shuffled" and "none" as text, and with "no fields".
 
     Attributes:
-        residuals: For each of those, [seeds, rated test rows]; empty with no stars.
+        residuals: For each of those, [seeds, rated test rows]; empty with no ratings.
         gains: For each, [seeds, test users] NDCG at 10; empty with no lists.
         user_rows: Each rated test row's user.
         counts: For each side, how many training rows each rated test row's ID has.
@@ -54,7 +61,7 @@ class Ablation:
 
     @property
     def helps(self) -> bool:
-        """Whether real text beats shuffled and none on the stars, by intervals that exclude 0."""
+        """Whether real text beats shuffled and none on the ratings, by intervals that exclude 0."""
         rivals = _RIVALS["Reviews"]
         return all(r in self.residuals and self.interval(r).high < 0 for r in rivals)
 
@@ -79,7 +86,7 @@ class Ablation:
 
     @property
     def verdict(self) -> str:
-        """The answer: a line for the reviews and for the fields, on the stars and on the lists."""
+        """A line for the reviews and for the fields, on the ratings and on the lists."""
         return "\n".join(
             self._verdict(what, of_lists=results is self.gains)
             for what, rivals in _RIVALS.items()
@@ -103,7 +110,12 @@ class Ablation:
     def tables(self) -> list[reports.Table]:
         """The RMSEs and their breakdown, then the NDCGs."""
 
-        def overall(name: str, results: dict[str, Array], of: str, against: Any) -> reports.Table:
+        def overall(
+            name: str,
+            results: dict[str, Array],
+            of: str,
+            against: Callable[[str], metrics.Interval],
+        ) -> reports.Table:
             rows = [
                 [fit, metrics.over_seeds(values, of), "" if fit == "real" else str(against(fit))]
                 for fit, values in results.items()
@@ -120,7 +132,7 @@ class Ablation:
                 [side, name, f"{rows.sum():,}"]
                 + [f"{metrics.rmse(self.residuals[fit][:, rows]):.4f}" for fit in pair]
                 + [str(self.interval(pair[1], rows))]
-                for side in datasets.SIDES
+                for side in SIDES
                 for name, rows in self.breakdown(side).items()
             ]
             header = [
@@ -138,7 +150,7 @@ class Ablation:
         return tables
 
     def plot(self, path: files.Path) -> None:
-        """Draws the breakdown of the RMSE or, with no stars, the differences in NDCG."""
+        """Draws the breakdown of the RMSE or, with no ratings, the differences in NDCG."""
         from r3_keras.evaluation import plots
 
         if not self.residuals:
@@ -151,7 +163,7 @@ class Ablation:
                 name: self.interval(self._plainest, rows)
                 for name, rows in self.breakdown(side).items()
             }
-            for side in datasets.SIDES
+            for side in SIDES
         }
         what = "reviews" if self._plainest == "none" else "fields"
         plots.intervals(path, panels, f"RMSE with {what} less RMSE without (95% interval)")
@@ -162,7 +174,7 @@ def ablate(
     test: sources.Source | None = None,
     *,
     items: sources.Source | None = None,
-    preset: Any = "plus",
+    preset: str | RatingSettings = "plus",
     seeds: int = 3,
     **settings: Any,
 ) -> Ablation:
@@ -171,48 +183,52 @@ def ablate(
     With no `test`, each user's last row is held out.
     """
     errors.at_least(1, seeds=seeds)
-    reading = training.take_reader_settings(settings)
-    plan = training.Plan.of(preset, **settings)
-    read = reader.read(reviews, **reading)
-    fields = training.read_catalogue(items, read, reading)
-    if read.texts is None and fields is None:
+    reading, others = options.split_off(settings)
+    plan = Plan.of(preset, **others)
+    dataset = Dataset.read(plan, reviews, items=items, **reading)
+    if dataset.log.texts is None and items is None:
         raise errors.InputError(
             "No row has review text; name it with --text-column, or give --items."
         )
-    train, held = _parts(
-        plan.rows_of(read), None if test is None else reader.read_test(test, **reading)
-    )
-    fits = {text: (text, fields) for text in (training.TEXTS if read.texts else ["real"])}
-    if fields is not None:  # The same items, so that only what is said of them differs.
-        fits["no fields"] = ("real", dataclasses.replace(fields, fields=()))
-    rated, asked = held.rated(), list_metrics.Questions.of(held)
+    given = None if test is None else reader.read_like(dataset.schema, test, **reading)
+    train, held = _split(dataset.log, given)
+    catalogue = None if items is None else dataset.catalogue
+    whole = Dataset.of(train, dataset.schema, catalogue)
+    fits = {text: (text, whole) for text in (TEXTS if train.texts else ["real"])}
+    if catalogue:  # The same items, so that only what is said of them differs.
+        fits["no fields"] = "real", Dataset.of(train, dataset.schema, Catalogue(catalogue.items))
+
+    rated, questions = held.rated(), list_metrics.Questions.of(held)
     residuals: dict[str, list[Array]] = {}
     gains: dict[str, list[Array]] = {}
-    for (name, (text, own)), seed in itertools.product(fits.items(), range(seeds)):
+    for (name, (text, data)), seed in itertools.product(fits.items(), range(seeds)):
         logging.info("Training %s, seed %d.", "with text " * (name == text) + name, seed)
-        model = plan.fit(train, own, seed=seed, text=text)
-        if model.stars and len(rated):
-            residuals.setdefault(name, []).append(metrics.residuals(model, rated, train.scale))
+        model = training.carry_out(plan, data, text=text, seed=seed)
+        if model.ratings and len(rated):
+            missed = metrics.residuals(model, rated, model.ratings.scale)
+            residuals.setdefault(name, []).append(missed)
         if model.lists:
-            gains.setdefault(name, []).append(
-                asked.gains(asked.lists_of(model, 10), model.items, 10)
-            )
-    known = rated.reindex(train.users, train.items)
-    counts = {s: np.append(train.counts(s), 0)[known.side(s)[0]] for s in datasets.SIDES}
-    stacked = [{name: np.stack(runs) for name, runs in each.items()} for each in (residuals, gains)]
-    device = model.facts.lists.device if model.facts.lists else model.facts.device
-    return Ablation(stacked[0], stacked[1], rated.user_rows, counts, device)
+            lists = evaluating.lists_for(model, questions, _K)
+            gains.setdefault(name, []).append(questions.ndcg(lists, model.items, _K))
+
+    in_training, latest = rated.reindex(train.users, train.items), train.latest()
+    return Ablation(
+        residuals={name: np.stack(runs) for name, runs in residuals.items()},
+        gains={name: np.stack(runs) for name, runs in gains.items()},
+        user_rows=rated.user_rows,
+        counts={s: np.append(latest.counts(s), 0)[in_training.side(s)[0]] for s in SIDES},
+        device=model.facts.lists.device if model.facts.lists else model.facts.device,
+    )
 
 
-def _parts(
-    train: datasets.Reviews, test: datasets.Reviews | None
-) -> tuple[datasets.Reviews, datasets.Reviews]:
+def _split(log: Events, test: Events | None) -> tuple[Events, Events]:
+    """The log without any twin of a test row; and the test rows, by default each user's last."""
+    is_given = test is not None
     if test is None:
-        held = splits.validation_rows(train)
-        test, train = train.take(held), train.take(~held)
-    elif (twins := repeats.have_twins(train, test)).any():
-        logging.warning("Left out %d training rows that are also in the test.", twins.sum())
-        train = train.take(~twins)
-    if not len(test) or not len(train):
+        test = log.latest().take(splits.validation_rows(log.latest()))
+    is_twin = repeats.have_twins(log, test)
+    if is_given and is_twin.any():
+        logging.warning("Left out %d training rows that are also in the test.", is_twin.sum())
+    if not len(test) or is_twin.all():
         raise errors.InputError("Too few rows are left to train on some and test on others.")
-    return train.compact(), test
+    return splits.as_log(log.take(~is_twin).compact()), test

@@ -2,24 +2,26 @@
 
 import json
 import pathlib
-from typing import Any
 
 import numpy as np
 
 from r3_keras import errors
 from r3_keras.data import factors, ids
-from r3_keras.lists import recommending
-from r3_keras.model import model as model_module
+from r3_keras.model.model import Model
+from r3_keras.model.options import ListOptions
 from r3_keras.numerics import arrays
-from r3_keras.numerics.arrays import Array
+from r3_keras.numerics.arrays import Array, Tensor
+from r3_keras.paper.variants.predictor import NetworkPredictor
 from r3_keras.storage import files
 
+# Users whose queries are made at once. Their recent items' vectors take up to 100 MB.
+_BATCH = 8192
 FORMATS = ("savedmodel", "tables")
 # Exactly what `str.strip` removes.
 _OUTER_SPACES = r"^[\pZ\t-\r\x1c-\x1f\x85]+|[\pZ\t-\r\x1c-\x1f\x85]+$"
 
 
-def export(model: model_module.Model, path: files.Path, *, format: str) -> None:
+def export(model: Model, path: files.Path, *, format: str) -> None:
     """Writes a new folder, whole or not at all. It holds no rating history and no text."""
     errors.one_of(FORMATS, format=format)
     files.require_vacant(pathlib.Path(path))
@@ -43,20 +45,19 @@ def _write_vectors(path: pathlib.Path, index: ids.IdIndex, **tables: Array) -> N
     parquet.write_table(pa.table({"id": columnar.id_strings(index), **columns}), path)
 
 
-def _tables(model: model_module.Model, folder: pathlib.Path) -> None:
+def _tables(model: Model, folder: pathlib.Path) -> None:
     users, items = {}, {}
-    if model.stars:
+    if model.ratings:
         tables = model.folded("Exporting tables")
         users["vector"], items["vector"] = (vectors[:-1] for vectors in tables.vectors)
         _write_scoring(tables, folder)
     if model.lists:
-        items["ranking_vector"] = model.lists.columns.T
-    if model.lists and "history" in model.parts:
-        rows, nothing = np.arange(len(model.users)), np.empty(0, int)
-        now = recommending.Request().moments(len(rows), model.lists.window.newest)
-        parts = arrays.slices(len(rows), 8192)
-        asked = (model.requests(rows[part], now[part], (nothing, nothing)) for part in parts)
-        users["ranking_vector"] = np.vstack([model.lists.queries(each)[0] for each in asked])
+        items["ranking_vector"] = model.lists.item_columns.T
+    if model.lists and model.history:
+        requests = ListOptions().requests(model, np.arange(len(model.users)))
+        batches = (requests.take(block) for block in arrays.slices(len(requests), _BATCH))
+        queries = [model.lists.queries(model.recommender.recent_items(each))[0] for each in batches]
+        users["ranking_vector"] = np.vstack(queries)
     _write_vectors(folder / "users.parquet", model.users, **users)
     _write_vectors(folder / "items.parquet", model.items, **items)
 
@@ -75,13 +76,17 @@ def _write_scoring(tables: factors.FactorModel, folder: pathlib.Path) -> None:
     (folder / "scoring.json").write_text(json.dumps(scoring, indent=2) + "\n")
 
 
-def _saved_model(tables: Any, folder: pathlib.Path) -> None:
+def _saved_model(tables: factors.RatingPredictor, folder: pathlib.Path) -> None:
     from r3_keras import network  # noqa: F401  (Loads TensorFlow quietly.)
 
     import tensorflow as tf  # isort: skip
 
-    module, folds = tf.Module(), isinstance(tables, factors.FactorModel)
-    vectors = tables.vectors if folds else (tables.user_vectors, tables.item_vectors)
+    module = tf.Module()
+    if isinstance(tables, NetworkPredictor):
+        vectors, module.scoring = (tables.user_vectors, tables.item_vectors), tables.scoring.model
+    else:
+        assert isinstance(tables, factors.FactorModel)
+        vectors = tables.vectors
     module.vectors = [tf.Variable(table, trainable=False) for table in vectors]
     module.indexes = [
         tf.lookup.StaticHashTable(
@@ -90,12 +95,10 @@ def _saved_model(tables: Any, folder: pathlib.Path) -> None:
         )
         for index in (tables.users, tables.items)
     ]
-    if not folds:
-        module.scoring = tables.scoring
 
-    def rating(user: Any, item: Any) -> Any:
-        if not folds:
-            return tables.moments[0] + tables.moments[1] * module.scoring([user, item])
+    def rating(user: Tensor, item: Tensor) -> Tensor:
+        if isinstance(tables, NetworkPredictor):
+            return tables.standardisation.undo(module.scoring([user, item]))
         bent, constant = tables.linked(tf.reduce_sum(user * item, axis=1), tf)
         return bent + constant
 
@@ -103,13 +106,13 @@ def _saved_model(tables: Any, folder: pathlib.Path) -> None:
         input_signature=[tf.TensorSpec([None], tf.string, name) for name in ("user", "item")],
         autograph=False,
     )
-    def serve(user: Any, item: Any) -> dict[str, Any]:
+    def serve(user: Tensor, item: Tensor) -> dict[str, Tensor]:
         rows = [
             index.lookup(tf.strings.regex_replace(given, _OUTER_SPACES, ""))
             for index, given in zip(module.indexes, (user, item), strict=True)
         ]
         with tf.control_dependencies([tf.debugging.assert_equal(tf.size(user), tf.size(item))]):
-            predicted = rating(*map(tf.gather, module.vectors, rows))
+            predicted = rating(*map(tf.gather, module.vectors, rows, strict=True))
         return {
             "prediction": tf.clip_by_value(predicted, *map(float, tables.scale)),
             "known_user": rows[0] < len(tables.users),

@@ -1,21 +1,24 @@
 """The Keras networks themselves: built for some data, or fitted once under Keras's callbacks."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from r3_keras import errors
 from r3_keras.api import training
-from r3_keras.data import datasets, splits
-from r3_keras.lists import fitting
-from r3_keras.lists import method as ranking
-from r3_keras.model import model as model_module
+from r3_keras.api.dataset import Dataset
+from r3_keras.api.plan import Plan
+from r3_keras.data import repeats
+from r3_keras.lists import network as list_network
+from r3_keras.lists.method import Lists
+from r3_keras.model.model import Model
 from r3_keras.network import keras, steps
-from r3_keras.numerics.arrays import Arrays
-from r3_keras.paper import method as paper
+from r3_keras.paper import network as paper_network
+from r3_keras.paper.method import Paper, Search
 from r3_keras.reading import sources
+from r3_keras.text import corpus, keywords
+
+Network = paper_network.Network | list_network.Network
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,46 +31,46 @@ class Fitted:
         history: Keras's `History` of the epochs.
     """
 
-    model: model_module.Model
-    network: Any
+    model: Model
+    network: Network
     history: keras.callbacks.History
 
 
-def _job(
-    reviews: sources.Source,
-    settings: Any,
-    *,
-    ordered: bool = False,
-    seed: int = 0,
-    **given: Any,
-) -> tuple[datasets.Job, Arrays]:
-    if isinstance(settings, ranking.Lists):
-        plan = training.Plan([], settings, ordered)
-    elif isinstance(settings, paper.Paper):
-        plan = training.Plan([settings], None, ordered)
-    else:
-        raise errors.InputError(
-            "Give the settings of a network, such as R3.paper() or Lists(). R3+ has none: it is "
-            "solved exactly, unless solves=None."
-        )
-    rows, fields, more = plan.read(reviews, **given)
-    return plan.job(rows, fields, seed=seed, **more)
+def _read(
+    reviews: sources.Source, settings: Paper | Lists, *, ordered: bool = False, **given: Any
+) -> Dataset:
+    if isinstance(settings, Lists):
+        return Dataset.read(Plan(None, settings, ordered), reviews, **given)
+    if isinstance(settings, Paper):
+        return Dataset.read(Plan(Search((settings,)), None, ordered), reviews, **given)
+    raise errors.InputError(
+        "Give the settings of a network, such as R3.paper() or Lists(). R3+ has none: it is "
+        "solved exactly, unless solves=None."
+    )
 
 
-def build(reviews: sources.Source, settings: Any, **given: Any) -> Any:
+def build(
+    reviews: sources.Source, settings: Paper | Lists, *, seed: int = 0, **given: Any
+) -> Network:
     """The untrained network that `fit` would train, given the same arguments.
 
     It has an `objective`, the shared `item_embedding`, and the `item_ids` of that layer's rows.
     """
-    job, _ = _job(reviews, settings, **given)
-    if isinstance(settings, ranking.Lists):
-        return fitting.Fit(settings, job).network
-    with steps.building(job.seed, distribute=settings.distribute):
-        return settings.network(splits.hold_out(job.rows, job.held).train)
+    errors.at_least(0, seed=seed)
+    dataset = _read(reviews, settings, **given)
+    if isinstance(settings, Lists):
+        return settings.network(dataset.for_lists(), seed=seed)
+    with steps.building(seed, distribute=settings.distribute):
+        return settings.network(dataset.for_ratings().without_refit().train)
 
 
 def fit(
-    reviews: sources.Source, settings: Any, *, callbacks: Sequence[Any] = (), **given: Any
+    reviews: sources.Source,
+    settings: Paper | Lists,
+    *,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    seed: int = 0,
+    **given: Any,
 ) -> Fitted:
     """Fits one network with early stopping, and keeps it. Nothing is tuned.
 
@@ -75,15 +78,22 @@ def fit(
         reviews: As for `train`.
         settings: Such as `R3.paper()` or `Lists()`.
         callbacks: Keras's, such as `TensorBoard` and `CSVLogger`.
-        **given: `train`'s `validation`, `items`, `ordered` and `seed`, and the reader's `Options`.
+        seed: The seed.
+        **given: `train`'s `validation`, `items` and `ordered`, and the reader's `Options`.
     """
-    job, catalogue = _job(reviews, settings, **given)
-    history = keras.callbacks.History()
+    errors.at_least(0, seed=seed)
+    dataset, history = _read(reviews, settings, **given), keras.callbacks.History()
     callbacks = [*callbacks, history]
-    if isinstance(settings, ranking.Lists):
-        lists = fitting.Fit(settings, job, callbacks)
-        model = training.joined([lists.refit(lists.trial(lists.offered))], job, catalogue)
+    if isinstance(settings, Lists):
+        (data,) = corpus.share(dataset.for_lists())
+        words = keywords.of(data.final)
+        lists = settings.fit(data, seed=seed, callbacks=callbacks, tries_sources=False)
+        model = training.assemble(dataset, None, lists, words, seed=seed)
         return Fitted(model, lists.network, history)
-    data = splits.hold_out(job.rows, job.held)
-    model, network = settings.train(data.train, data.validation, job.scale, job.seed, callbacks)
-    return Fitted(model, network, history)
+
+    data = dataset.for_ratings().without_refit()
+    ratings = settings.fit(data, seed=seed, callbacks=callbacks)
+    is_trained_on = repeats.is_among(dataset.log.pair_hashes(), data.train.pair_hashes())
+    trained_on = Dataset.of(dataset.log.take(is_trained_on).compact(), dataset.schema, None)
+    model = training.assemble(trained_on, ratings, None, None, seed=seed)
+    return Fitted(model, ratings.network, history)

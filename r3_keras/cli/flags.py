@@ -1,7 +1,6 @@
 """Arguments that several subcommands take."""
 
 import argparse
-from typing import Any
 
 from r3_keras.cli import shell
 
@@ -48,7 +47,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--skip-bad-rows", action="store_true", help="skip and count bad rows")
 
 
-def reading(arguments: shell.Arguments) -> dict[str, Any]:
+def reading(arguments: shell.Arguments) -> shell.Settings:
     """The reader's settings that were given."""
     names = [f"{role}_column" for role in _ROLES]
     return shell.given(
@@ -98,7 +97,7 @@ def add_items(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def model_settings(arguments: shell.Arguments) -> dict[str, Any]:
+def model_settings(arguments: shell.Arguments) -> shell.Settings:
     """The model's and the reader's settings that were given."""
     names = "preset", "task", "ordered", "items", "device", *_MODEL_SETTINGS
     offsets = {} if arguments.offsets is None else {"offsets": arguments.offsets}

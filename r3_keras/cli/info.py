@@ -1,6 +1,7 @@
 """`r3 info`."""
 
 import argparse
+import dataclasses
 import json
 
 import r3_keras
@@ -12,7 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: shell.Arguments) -> None:
-    """Print a model's settings, data fingerprint, validation figures and format version."""
-    model = r3_keras.load(arguments.model)
+    """Print a model's settings, schema, data, validation figures and format version."""
+    from r3_keras.storage import folder
+
+    stored = folder.load(arguments.model)
+    model = r3_keras.Model.from_stored(stored)
     topics = {"topics": [" ".join(words) for words in model.topics]} if model.topics else {}
-    print(json.dumps(model.info | topics | {"parts": ["serving", *model.parts]}, indent=2))
+    more = {"schema": dataclasses.asdict(model.schema), "parts": list(stored.archives)}
+    print(json.dumps(model.info | topics | more, indent=2))

@@ -3,12 +3,19 @@
 import argparse
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from absl import logging
 
 from r3_keras import errors
 from r3_keras.cli import shell
+
+if TYPE_CHECKING:  # `r3 --help` loads no library.
+    import pyarrow as pa
+
+    from r3_keras.model.model import Model
+    from r3_keras.numerics.arrays import Array
+    from r3_keras.numerics.blocks import Block
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +41,12 @@ def add_session(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--after", nargs="+", action="extend", metavar="ITEM", help="items just seen, oldest first"
     )
-    parser.add_argument("--at", metavar="TIME", help="the moment (default: the newest row's)")
+    parser.add_argument(
+        "--at", metavar="TIME", help="the time (default: just after the newest row)"
+    )
 
 
-def filters(arguments: shell.Arguments, model: Any) -> dict[str, Any]:
+def filters(arguments: shell.Arguments, model: Model) -> shell.Settings:
     """The filters that were given."""
     from r3_keras.data import columnar
     from r3_keras.reading import id_lists
@@ -59,13 +68,13 @@ def name_unknown(unknown: Sequence[object], consequence: str) -> None:
 
 def write(
     header: Sequence[str],
-    asked: Any,
-    model: Any,
-    blocks: Iterable[Any],
+    asked: pa.Array,
+    model: Model,
+    blocks: Iterable[Block],
     show: Sequence[str],
-    known: Any = None,
+    is_known: Array | None = None,
 ) -> None:
-    """Writes the ID asked for, the rank, the item and its value; then `known`, and the fields."""
+    """Writes the ID asked for, the rank, the item and its value; then `is_known` and the fields."""
     import pyarrow as pa
 
     from r3_keras.data import columnar
@@ -76,14 +85,14 @@ def write(
     asked, items = csv_text.cells(asked), csv_text.cells(columnar.id_strings(model.items))
     shown = [csv_text.cells(pa.array(field.strings(), pa.string())) for field in fields]
 
-    def lines(block: Any) -> Any:
+    def lines(block: Block) -> pa.Buffer:
         columns = [
             asked.take(block.positions),
             block.ranks,
             items.take(block.item_rows),
             block.values,
         ]
-        columns += [] if known is None else [known[block.positions]]
+        columns += [] if is_known is None else [is_known[block.positions]]
         return csv_text.lines([*columns, *(cells.take(block.item_rows) for cells in shown)])
 
     names = csv_text.cells(pa.array([*header, *(field.name for field in fields)]))

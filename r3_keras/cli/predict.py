@@ -2,10 +2,15 @@
 
 import argparse
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import r3_keras
 from r3_keras.cli import flags, shell
+
+if TYPE_CHECKING:  # `r3 --help` loads no library.
+    import pyarrow as pa
+
+    from r3_keras.numerics.arrays import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,19 +31,21 @@ def run(arguments: shell.Arguments) -> None:
     model, coverage = r3_keras.load(arguments.model), arguments.interval
     tables = model.rating_predictor("predict")
 
-    def lines(pair: tuple[Any, Any]) -> Any:
+    def lines(pair: tuple[pa.Array, pa.Array]) -> pa.Buffer:
         users, items = (
             tables.users.rows(columnar.id_keys(pair[0])),
             tables.items.rows(columnar.id_keys(pair[1])),
         )
         predictions = tables.predict_rows(users, items)
-        ends: Any = ()
+        ends: tuple[Array, ...] = ()
         if coverage is not None:
             ends = model.folded("An interval").interval(predictions, (users, items), coverage)
         return csv_text.lines(
             [*map(csv_text.cells, pair), predictions, users >= 0, items >= 0, *ends]
         )
 
-    pairs = reader.stream_ids(arguments.files, options.Options(**flags.reading(arguments)))
+    pairs = reader.stream_ids(
+        arguments.files, options.Options(**flags.reading(arguments)), model.schema
+    )
     header = "user,item,prediction,known_user,known_item" + ",low,high" * (coverage is not None)
     csv_text.write(sys.stdout.buffer, header, parallel.imap(lines, pairs))

@@ -32,7 +32,7 @@ def run(arguments: shell.Arguments) -> None:
     import pyarrow as pa
 
     from r3_keras.data import columnar
-    from r3_keras.lists import recommending
+    from r3_keras.model.options import ListOptions
     from r3_keras.reading import cells, id_lists
 
     model, has_users = (
@@ -46,14 +46,15 @@ def run(arguments: shell.Arguments) -> None:
     else:
         users = cells.strings(pa.array(arguments.user or [""]))
     rows = model.users.rows(columnar.id_keys(users))
-    request = shell.given(arguments, "by", "at", "include_rated") | lists.filters(arguments, model)
+    options = shell.given(arguments, "at", "include_rated") | lists.filters(arguments, model)
     if after := arguments.after:
-        request["after"] = [after] * len(rows)
+        options["after"] = [after] * len(rows)
         is_known = model.knows(items=after)[1]
         lists.name_unknown(pa.array(after).filter(~is_known), "item(s) of --after are passed over")
     if has_users:
         lists.name_unknown(users.filter(rows < 0), "user(s) are treated as new visitors")
     header = ["user", "rank", "item", "prediction"] + ["known_user"] * arguments.flag_unknown
-    blocks = model.recommend_blocks(rows, arguments.k, recommending.Request(**request))
-    known = rows >= 0 if arguments.flag_unknown else None
-    lists.write(header, users, model, blocks, arguments.show or (), known)
+    requests = ListOptions(**options).requests(model, rows)
+    blocks = model.recommend_blocks(requests, arguments.k, arguments.by)
+    is_known_user = rows >= 0 if arguments.flag_unknown else None
+    lists.write(header, users, model, blocks, arguments.show or (), is_known_user)

@@ -19,6 +19,8 @@ import r3_keras
 from r3_keras import errors
 
 Arguments = argparse.Namespace
+# Keywords for a function of the API.
+Settings = dict[str, Any]
 # Adds a subcommand's arguments; and runs it. The latter's docstring is the subcommand's help.
 Command = tuple[Callable[[argparse.ArgumentParser], None], Callable[[Arguments], None]]
 
@@ -97,7 +99,7 @@ def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[s
     return 0
 
 
-def given(arguments: Arguments, *names: str) -> dict[str, Any]:
+def given(arguments: Arguments, *names: str) -> Settings:
     """The named arguments that the user set."""
     values = {name: getattr(arguments, name, None) for name in names}
     return {

@@ -18,12 +18,12 @@ def run(arguments: shell.Arguments) -> None:
     """List the items that are most like each item, as CSV."""
     import pyarrow as pa
 
-    from r3_keras.lists import recommending
+    from r3_keras.model.options import Filters
     from r3_keras.reading import cells
 
     model, items = r3_keras.load(arguments.model), cells.strings(pa.array(arguments.item))
     rows = model.items.rows(arguments.item)
     lists.name_unknown(items.filter(rows < 0), "item(s) get no list")
-    filters = recommending.Filters(**lists.filters(arguments, model))
+    filters = Filters(**lists.filters(arguments, model))
     blocks = model.similar_blocks(rows, arguments.k, filters)
     lists.write(["item", "rank", "similar", "score"], items, model, blocks, arguments.show or ())

@@ -40,7 +40,7 @@ def run(arguments: shell.Arguments) -> None:
     model.save(arguments.out)
     info, rmse, lists = model.info, model.facts.validation.rmse, model.facts.lists
     facts = ["{rows:,} rows, {users:,} users, {items:,} items".format(**info["data"])]
-    if model.stars:
+    if model.ratings:
         facts.append("too few to validate on" if rmse is None else f"validation RMSE {rmse:.4f}")
         facts += [info[key] for key in ("word_vectors", "device") if key in info]
     print(f"Saved {arguments.out}: {'; '.join(facts)}")

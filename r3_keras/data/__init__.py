@@ -1,1 +1,1 @@
-"""Data types, splits and the generated sample."""
+"""The central types, IDs, hold-outs and the generated sample."""

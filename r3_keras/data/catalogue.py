@@ -1,25 +1,25 @@
 """The items' own fields, such as titles, categories and prices, in NumPy alone."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
-import operator
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import fields as stored_fields
 from r3_keras.data import ids
-from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.numerics.arrays import Array
 
 SEPARATOR = "|"
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
-_COMPARISONS: dict[str, Any] = {"=": operator.eq, "<": operator.lt, ">": operator.gt}
-_COMPARISONS |= {"<=": operator.le, ">=": operator.ge}
+_COMPARISONS = {
+    "=": np.equal,
+    "<": np.less,
+    ">": np.greater,
+    "<=": np.less_equal,
+    ">=": np.greater_equal,
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -52,6 +52,23 @@ class Field:
         """These items' values."""
         return self._strings[rows].tolist()
 
+    def blank(self, items: int) -> Field:
+        """A field of the same name and kind, with no value for any of these many items."""
+        numbers = self.numbers
+        if numbers is not None:
+            numbers = np.full((items, *numbers.shape[1:]), np.nan, numbers.dtype)
+        return Field(self.name, self.kind, np.zeros(items, np.uint8), numbers)
+
+    def overwritten(self, source: Field, rows: Array) -> Field:
+        """With each item's value from its row of `source`, unless that is `ids.UNKNOWN`."""
+        is_given = rows != ids.UNKNOWN
+        cells, numbers = self._strings.copy(), self.numbers
+        cells[is_given] = source._strings[rows[is_given]]
+        if numbers is not None and source.numbers is not None:
+            numbers = numbers.copy()
+            numbers[is_given] = source.numbers[rows[is_given]]
+        return Field.of(self.name, self.kind, cells.tolist(), numbers)
+
     @functools.cached_property
     def _rows_by_value(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
@@ -62,7 +79,7 @@ class Field:
 
     def compare(self, sign: str, value: str) -> Array:
         """Marks the items whose value, or one of whose values, is so."""
-        if self.kind == "number" and value:
+        if self.kind == "number" and self.numbers is not None and value:
             try:
                 return _COMPARISONS[sign](self.numbers, float(value))
             except ValueError:
@@ -77,11 +94,37 @@ class Field:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class Encoding:
+    """What training learned of a catalogue, so that later items become features in the same way.
+
+    Attributes:
+        vocabulary: A term on each line.
+        idf: [terms].
+        edges: [fields with terms, edges] of the ranges of each number.
+        centre: The mean of the user's own vectors.
+    """
+
+    vocabulary: str
+    idf: Array
+    edges: Array
+    centre: Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Catalogue:
-    """Some items, and a value of each field for each."""
+    """Some items, and a value of each field for each.
+
+    Attributes:
+        items: The items.
+        fields: The columns, but for the IDs.
+        id_column: The name of the column that held the IDs.
+        encoding: How the fields become features, if a model was trained with them.
+    """
 
     items: ids.IdIndex
     fields: tuple[Field, ...] = ()
+    id_column: str | None = None
+    encoding: Encoding | None = None
 
     def field(self, name: str) -> Field:
         """The field of this name, in any case."""
@@ -110,37 +153,21 @@ class Catalogue:
                 f"where must be FIELD=VALUE, or have !=, < or >; got {errors.quote(condition)}."
             )
         name, sign, value = (part.strip() for part in parts.groups())
-        return self.field(name).compare(sign.removeprefix("!"), value) ^ (sign == "!=")
-
-    def over(self, older: Catalogue, items: ids.IdIndex) -> Catalogue:
-        """The fields for `items`: from this catalogue, or else from the older one, or empty."""
-        sources = [(c.items.rows(items.keys), {f.name: f for f in c.fields}) for c in (older, self)]
-        merged = []
-        for like in (*older.fields, *(f for f in self.fields if f.name not in sources[0][1])):
-            cells, numbers = np.full(len(items), "", object), None
-            if like.numbers is not None:
-                numbers = np.full((len(items), *like.numbers.shape[1:]), np.nan, like.numbers.dtype)
-            for rows, own in sources:
-                if (field := own.get(like.name)) is not None:
-                    cells[rows >= 0] = field.strings(rows[rows >= 0])
-                    if numbers is not None and field.numbers is not None:
-                        numbers[rows >= 0] = field.numbers[rows[rows >= 0]]
-            merged.append(Field.of(like.name, like.kind, cells.tolist(), numbers))
-        return Catalogue(items, tuple(merged))
+        if sign == "!=":
+            return ~self.field(name).compare("=", value)
+        return self.field(name).compare(sign, value)
 
     def for_items(self, items: ids.IdIndex) -> Catalogue:
         """The same fields in the order of `items`, and empty for one that is not here."""
-        return self.over(Catalogue(items), items)
+        rows = self.items.rows(items.keys)
+        fields = tuple(field.blank(len(items)).overwritten(field, rows) for field in self.fields)
+        return dataclasses.replace(self, items=items, fields=fields)
 
-    def to_arrays(self) -> Arrays:
-        """The fields as plain arrays."""
-        each = (stored_fields.flatten(f, f"field{at}.") for at, f in enumerate(self.fields))
-        return {name: array for named in each for name, array in named.items()}
-
-    @classmethod
-    def from_arrays(cls, items: ids.IdIndex, stored: Mapping[str, Array]) -> Catalogue:
-        """Undoes `to_arrays`."""
-        count = sum(bool(re.fullmatch(r"field\d+\.kind", name)) for name in stored)
-        return cls(
-            items, tuple(stored_fields.restore(Field, stored, f"field{n}.") for n in range(count))
-        )
+    def updated(self, newer: Catalogue) -> Catalogue:
+        """The same items, with the values and the further fields that `newer` has for them."""
+        rows, fields = newer.items.rows(self.items.keys), {f.name: f for f in self.fields}
+        for field in newer.fields:
+            old = fields.get(field.name) or field.blank(len(self.items))
+            fields[field.name] = old.overwritten(field, rows)
+        id_column = newer.id_column or self.id_column
+        return dataclasses.replace(self, fields=tuple(fields.values()), id_column=id_column)

@@ -1,47 +1,78 @@
-"""New rows, merged into those that a model already has."""
+"""The two things that happen to a trained model. Each of its parts applies them to itself."""
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
-from r3_keras.data import datasets, ids, splits
+from r3_keras.data import ids
+from r3_keras.data.catalogue import Catalogue
+from r3_keras.data.events import Events
+from r3_keras.data.history import History
+from r3_keras.numerics.arrays import Array
+
+if TYPE_CHECKING:  # It loads SciPy.
+    from r3_keras.data.item_features import ItemFeatures
 
 
-def merge(before: datasets.Reviews, given: datasets.Reviews, items: ids.IdIndex) -> datasets.Change:
-    """Adds new pairs. A row of a known pair replaces the stored one, unless it is older.
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Update:
+    """New rows and catalogue items. New IDs come after the old ones, whose rows do not move.
 
-    Args:
-        before: The model's rows.
-        given: The new rows. Those with no time come after all others.
-        items: The model's items, then any that are new to it.
+    Attributes:
+        history: The whole log, with the new rows.
+        before: The latest row of each pair, before the update.
+        news: The rows that are a new pair's latest, or take the place of an old pair's.
+        new_reviews: Those of the news whose text the model has yet to read.
+        is_new_pair: Marks the rows of `after` whose pair is new.
+        catalogue: The whole catalogue, with the new items.
+        old_features: What the catalogue said of each item, the new ones included.
+        new_features: What it says now.
     """
-    users = before.users.union(given.users)
-    history = dataclasses.replace(before, users=users, items=items)
-    given = splits.for_training(given).reindex(users, items)
-    old_keys, keys = history.pair_keys(), given.pair_keys()
-    order = np.argsort(old_keys)
-    at = order[np.minimum(np.searchsorted(old_keys, keys, sorter=order), len(order) - 1)]
-    known, is_rated = old_keys[at] == keys, ~np.isnan(given.ratings)
-    is_older, is_later = given.times < history.times[at], given.times > history.sort_times[at]
-    had_rating = known & ~np.isnan(history.ratings[at])
-    is_other = (given.ratings != history.ratings[at]) & ~(is_older & had_rating)
-    is_news = ~known | np.where(is_rated, is_later | is_other, is_later & ~had_rating)
-    kept = np.ones(len(history), bool)
-    kept[at[known & is_news]] = False
-    # A changed rating with no time keeps the place of the one that it replaces.
-    stand_in = np.where(known, history.times[at], np.fmax.reduce(history.times))
-    times = np.where(np.isnan(given.times), stand_in, given.times)
-    news = dataclasses.replace(given, times=times).take(is_news)
-    columns: dict[str, Any] = {
-        name: np.concatenate([getattr(history, name)[kept], getattr(news, name)])
-        for name in ("user_rows", "item_rows", "ratings", "times")
-    }
-    if given.sequence is not None or np.isnan(given.times).any() or not len(given):
-        places = np.where(known, at, len(history) + np.arange(len(given)))
-        columns["sequence"] = np.append(np.flatnonzero(kept), places[is_news])
-    after = dataclasses.replace(history, **columns)
-    order = splits.order_of(after)
-    is_added = np.append(np.zeros(kept.sum(), bool), ~known[is_news])[order]
-    written = news.take(~(had_rating | (known & ~is_rated))[is_news] & (news.text_hashes != 0))
-    return datasets.Change(before, after.take(order), news, is_added, written)
+
+    history: History
+    before: Events
+    news: Events
+    new_reviews: Events
+    is_new_pair: Array
+    catalogue: Catalogue
+    old_features: ItemFeatures
+    new_features: ItemFeatures
+
+    @property
+    def after(self) -> Events:
+        """The latest row of each pair, after the update."""
+        return self.history.latest
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Removal:
+    """Users and items to forget.
+
+    Attributes:
+        users: The users that are left.
+        items: The items that are left.
+        is_kept: For each side, marks those among the old ones.
+        before: The log before the removal, unless this copy of the model lacks it.
+    """
+
+    users: ids.IdIndex
+    items: ids.IdIndex
+    is_kept: dict[str, Array]
+    before: History | None
+
+    @overload
+    def cut(self, side: str, table: Array) -> Array: ...
+    @overload
+    def cut(self, side: str, table: None) -> None: ...
+    def cut(self, side: str, table: Array | None) -> Array | None:
+        """The kept IDs' rows of a table. It may end with the unknown ID's, or lack the newest."""
+        return None if table is None else table[np.append(self.is_kept[side], True)[: len(table)]]
+
+    def removes(self, events: Events) -> Array:
+        """Marks the rows of a removed user or item."""
+        return ~(self.is_kept["user"][events.user_rows] & self.is_kept["item"][events.item_rows])
+
+    def remaining(self, events: Events) -> Events:
+        """The other rows, pointing into the indexes that are left."""
+        return events.take(~self.removes(events)).reindex(self.users, self.items)

@@ -1,28 +1,29 @@
-"""The folded model: link(mean + user offset + item offset + user factors · item factors)."""
+"""Factor tables, which R3+, the paper's model and most baselines all end in.
 
-from __future__ import annotations
+rating = link(mean + user offset + item offset + user factors · item factors)
+"""
 
 import abc
-import bisect
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, fields, ids, intervals
+from r3_keras.data import changes, ids, intervals
+from r3_keras.data.events import Events, Standardisation, other_side
 from r3_keras.numerics import arrays
 from r3_keras.numerics import link as link_module
-from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.numerics.arrays import Array, Arrays, Tensor
 
+# The vectors that this many pairs gather still fit in the processor's cache.
 _BATCH = 16_384
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RatingPredictor(abc.ABC):
-    """What every model of the stars has: the IDs that it knows, and its scale."""
+    """What every model of the ratings has: the IDs that it knows, and its scale."""
 
     users: ids.IdIndex
     items: ids.IdIndex
@@ -41,20 +42,19 @@ class RatingPredictor(abc.ABC):
             )
         return self.predict_rows(user_rows, item_rows)
 
-    def to_arrays(self) -> Arrays:
-        """All but the IDs, as plain arrays."""
-        return {"scale": np.array(self.scale)}
 
-
-def in_rating_units(side: str, table: Array, centres: dict[str, Array], spread: float) -> Array:
+def in_rating_units(side: str, table: Array, centres: Arrays, std: float) -> Array:
     """Rows of one side's standardised [offset, factors], as `FactorModel` holds them.
 
     Each side's mean, in `centres`, moves into the other side's offsets. That changes no known
     pair's score, and makes zeros stand for the average ID.
     """
     centred = (table - centres[side]).astype(np.float32)
-    centred[:, 0] += centred[:, 1:] @ centres[datasets.other(side)][1:]
-    centred[:, : None if side == "user" else 1] *= spread
+    centred[:, 0] += centred[:, 1:] @ centres[other_side(side)][1:]
+    if side == "user":
+        centred *= std
+    else:
+        centred[:, 0] *= std  # The users' factors carry the units of the product.
     return centred
 
 
@@ -84,24 +84,38 @@ class FactorModel(RatingPredictor):
     @classmethod
     def from_standardised(
         cls,
-        train: datasets.Ratings,
+        train: Events,
         users: Array,
         items: Array,
         constant: float = 0.0,
         *,
         link: Array | None = None,
         scale: tuple[float, float] | None = None,
-        moments: tuple[float, float] | None = None,
+        standardisation: Standardisation | None = None,
     ) -> FactorModel:
-        """Converts [offset, factors] tables fitted to `train.standardised(moments)`."""
-        mean, spread = moments or train.moments
+        """Converts [offset, factors] tables that were fitted to `train`'s standardised ratings."""
+        units = standardisation or train.standardisation
         u, v = users.mean(axis=0, dtype=np.float64), items.mean(axis=0, dtype=np.float64)
+        centres = {"user": u, "item": v}
         return cls(
-            *(train.users, train.items, scale or train.scale),
-            mean=float(mean + spread * (constant + u[0] + v[0] + u[1:] @ v[1:])),
-            user_table=in_rating_units("user", users, {"user": u, "item": v}, spread),
-            item_table=in_rating_units("item", items, {"user": u, "item": v}, spread),
-            link=None if link is None else mean + spread * link.astype(np.float64),
+            users=train.users,
+            items=train.items,
+            scale=scale or train.scale,
+            mean=float(units.undo(constant + u[0] + v[0] + u[1:] @ v[1:])),
+            user_table=in_rating_units("user", users, centres, units.std),
+            item_table=in_rating_units("item", items, centres, units.std),
+            link=None if link is None else units.undo(link.astype(np.float64)),
+        )
+
+    def without(self, removal: changes.Removal) -> FactorModel:
+        """The tables of the IDs that are left."""
+        return dataclasses.replace(
+            self,
+            users=removal.users,
+            items=removal.items,
+            user_table=removal.cut("user", self.user_table),
+            item_table=removal.cut("item", self.item_table),
+            spreads=self.spreads and self.spreads.without(removal),
         )
 
     @functools.cached_property
@@ -122,7 +136,7 @@ class FactorModel(RatingPredictor):
         start = self.link[1, 0] - bends @ knots[:-1]
         return float(start), knots[:-1, None].astype(np.float32), bends.astype(np.float32)
 
-    def linked(self, products: Any, ops: Any = np) -> tuple[Any, float]:
+    def linked(self, products: Tensor, ops: ModuleType = np) -> tuple[Tensor, float]:
         """Two terms that add up to the unclipped rating, from dot products of `vectors`."""
         if self.link is None:
             return products, self.mean
@@ -133,24 +147,6 @@ class FactorModel(RatingPredictor):
         """Ratings, from dot products of `vectors`."""
         scores = np.add(*self.linked(products), dtype=np.float64)
         return np.minimum(np.maximum(scores, self.scale[0], out=scores), self.scale[1], out=scores)
-
-    @functools.cached_property
-    def _pieces(self) -> tuple[list[float], list[float], list[float]]:
-        """`linked` as where each straight piece ends, and its height at 0 and its slope."""
-        if self.link is None:
-            return [], [self.mean], [1.0]
-        knots, ratings = self.link[0] - self.mean, self.link[1]
-        slopes = np.diff(ratings) / np.diff(knots)
-        return knots[1:-1].tolist(), (ratings[:-1] - slopes * knots[:-1]).tolist(), slopes.tolist()
-
-    def predict(self, user_ids: ids.Ids, item_ids: ids.Ids, /) -> Array:
-        """One pair, as a request brings it, is worked out with next to no NumPy."""
-        if not (type(user_ids) is type(item_ids) is list and len(user_ids) == len(item_ids) == 1):
-            return super().predict(user_ids, item_ids)
-        (users, items), (ends, heights, slopes) = self.vectors, self._pieces
-        product = float(users[self.users.row(*user_ids)].dot(items[self.items.row(*item_ids)]))
-        at, (low, high) = bisect.bisect(ends, product), self.scale
-        return np.array([min(max(heights[at] + slopes[at] * product, low), high)], float)
 
     def predict_rows(self, user_rows: Array, item_rows: Array) -> Array:
         """Ratings for rows of the indexes, with `ids.UNKNOWN` for an unknown ID."""
@@ -169,22 +165,3 @@ class FactorModel(RatingPredictor):
         if self.spreads is None:
             raise errors.InputError("This model has no intervals; train it again, as R3+.")
         return self.spreads.around(predicted, rows, self.scale, coverage)
-
-    def to_arrays(self) -> Arrays:
-        """All but the IDs, as plain arrays."""
-        named = {"user_table": self.user_table, "item_table": self.item_table}
-        named |= {} if self.link is None else {"link": self.link}
-        named |= fields.flatten(self.spreads, "spreads.") if self.spreads else {}
-        return super().to_arrays() | {"mean": np.array(self.mean), **named}
-
-    @classmethod
-    def from_arrays(
-        cls, users: ids.IdIndex, items: ids.IdIndex, stored: Mapping[str, Array]
-    ) -> FactorModel:
-        """Undoes `to_arrays`."""
-        tables = stored["user_table"], stored["item_table"], stored.get("link")
-        has_spreads = "spreads.curve" in stored
-        spreads = fields.restore(intervals.Spreads, stored, "spreads.") if has_spreads else None
-        return cls(
-            users, items, tuple(stored["scale"].tolist()), float(stored["mean"]), *tables, spreads
-        )

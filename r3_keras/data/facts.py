@@ -1,18 +1,21 @@
 """What a model says of itself: all that `r3 info` prints."""
 
-from __future__ import annotations
-
 import dataclasses
 import typing
 from typing import Any
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data import factors, ids
+from r3_keras.data.events import Events
+from r3_keras.numerics.arrays import Array
+
+# JSON values by name.
+Json = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Data:
+class DataFacts:
     """The rows that a model was trained on, with any that were folded in since."""
 
     fingerprint: str
@@ -24,22 +27,22 @@ class Data:
     scale: list[float] | None = None
 
     @classmethod
-    def of(cls, rows: datasets.Reviews, scale: tuple[float, float] | None) -> Data:
-        """Describes these rows."""
-        rated = rows.rated()
+    def of(cls, log: Events, scale: tuple[float, float] | None) -> DataFacts:
+        """Describes a log. The mean is of each pair's latest rating."""
+        ratings = log.latest_ratings().ratings
         return cls(
-            fingerprint=rows.fingerprint,
-            rows=len(rows),
-            users=len(rows.users),
-            items=len(rows.items),
-            rows_with_text=int(np.count_nonzero(rows.text_hashes)),
-            mean_rating=rated.moments[0] if len(rated) else None,
-            scale=list(scale or rated.scale) if len(rated) else None,
+            fingerprint=log.fingerprint,
+            rows=len(log),
+            users=len(log.users),
+            items=len(log.items),
+            rows_with_text=int(np.count_nonzero(log.text_hashes)),
+            mean_rating=float(ratings.mean()) if len(ratings) else None,
+            scale=list(scale) if scale else None,
         )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Validation:
+class RatingFigures:
     """The ratings' figures on the held-out rows. No RMSE is of a model fitted to its own rows."""
 
     rows: int = 0
@@ -53,14 +56,14 @@ class Validation:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Lists:
+class ListFacts:
     """The list model's settings, and what the held-out rows chose.
 
     Attributes:
         is_personal: False where they could not show any list to beat the most popular items.
     """
 
-    settings: dict[str, Any]
+    settings: Json
     device: str
     uses_text: bool
     uses_fields: bool
@@ -91,20 +94,25 @@ class Facts:
     """
 
     format_version: int | None = None
-    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    settings: Json = dataclasses.field(default_factory=dict)
     seed: int = 0
     device: str = ""
     served_by: str = "NumPy"
-    data: Data | None = None
-    validation: Validation = Validation()
+    data: DataFacts | None = None
+    validation: RatingFigures = RatingFigures()
     uses_text: bool = False
     text: str | None = None
-    lists: Lists | None = None
+    lists: ListFacts | None = None
     custom_priors: list[str] | None = None
-    updates: list[dict[str, Any]] | None = None
-    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    updates: list[Json] | None = None
+    notes: Json = dataclasses.field(default_factory=dict)
 
-    def to_json(self) -> dict[str, Any]:
+    def resized(self, **counts: Any) -> Facts:
+        """With new counts of the data's rows, users or items."""
+        data = self.data and dataclasses.replace(self.data, **counts)
+        return dataclasses.replace(self, data=data)
+
+    def to_json(self) -> Json:
         """As JSON values, without those that are None. The notes stand beside the fields."""
         values = dataclasses.asdict(
             self, dict_factory=lambda pairs: {name: v for name, v in pairs if v is not None}
@@ -114,19 +122,36 @@ class Facts:
         return values
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> Facts:
+    def from_json(cls, values: Json) -> Facts:
         """Undoes `to_json`. Whatever has no field becomes a note, so nothing is lost."""
-        notes: dict[str, Any] = {}
+        notes: Json = {}
         return _from_json(cls, values, notes, notes=notes)
 
 
-def _from_json(kind: Any, values: dict[str, Any], rest: dict[str, Any], **members: Any) -> Any:
+@dataclasses.dataclass(frozen=True, eq=False)
+class FittedRatings:
+    """What a fit of the ratings gives: a predictor, and the facts of its fit."""
+
+    predictor: factors.RatingPredictor
+    facts: Facts
+
+    def predict(self, user_ids: ids.Ids, item_ids: ids.Ids, /) -> Array:
+        """One rating on the scale for each pair."""
+        return self.predictor.predict(user_ids, item_ids)
+
+    @property
+    def info(self) -> Json:
+        """`facts` as JSON values."""
+        return self.facts.to_json()
+
+
+def _from_json(kind: Any, values: Json, rest: Json, **members: object) -> Any:
     hints = typing.get_type_hints(kind)
     for name, value in values.items():
         if name not in hints:
             rest[name] = value
         elif dataclasses.is_dataclass(inner := (*typing.get_args(hints[name]), hints[name])[0]):
-            unknown: dict[str, Any] = {}
+            unknown: Json = {}
             members[name] = _from_json(inner, value, unknown)
             rest |= {name: unknown} if unknown else {}
         else:

@@ -1,12 +1,8 @@
 """String IDs to table rows, a whole batch at a time, in NumPy alone."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
-import operator
-import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +16,6 @@ Ids = Any
 UNKNOWN = -1
 MAX_BYTES = 1000
 LONG = 48
-_ALL = 2**64 - 1
 # For each width, the masks that keep a key's first 0, 1, 2… bytes.
 _MASKS = {
     width: (np.tri(width + 1, width, -1, np.uint8) * np.uint8(255)).view(f"V{width}").ravel()
@@ -77,7 +72,7 @@ def _bounds(joined: bytes) -> tuple[Array, Array]:
     return starts, ends - starts
 
 
-def _join(ids: list[Any] | tuple[Any, ...]) -> tuple[bytes, Array, Array]:
+def _join(ids: Sequence[Any]) -> tuple[bytes, Array, Array]:
     try:
         text = "\0".join(ids)
     except TypeError:
@@ -133,7 +128,8 @@ class IdIndex:
         """The IDs at these rows."""
         keys = self.keys[rows].tolist()
         return [
-            key.decode() for key in (map(self.long_ids.get, keys, keys) if self.long_ids else keys)
+            key.decode()
+            for key in (map(self.long_ids.get, keys, keys, strict=True) if self.long_ids else keys)
         ]
 
     def hashes(self) -> Array:
@@ -163,32 +159,6 @@ class IdIndex:
         if untidy:
             rows[untidy] = self.rows([ids[at].strip() for at in untidy])
         return rows
-
-    def row(self, one: object) -> int:
-        """The same for one ID, in plain integers, where NumPy's overhead would be all the cost."""
-        if type(one) is str and one.isascii() and len(one) < LONG and self._plain:
-            unpack, multipliers, table, shift, keys = self._plain
-            width = self.keys.itemsize
-            if len(key := one.encode().ljust(width, b"\0")) == width and "\0" not in one:
-                total = sum(map(operator.mul, unpack(key), multipliers)) & _ALL
-                row = table[((total ^ total >> 32) * multipliers[0] & _ALL) >> shift]
-                if keys[row * width : (row + 1) * width] == key:
-                    return row
-                if one == one.strip():
-                    return self._table[2].get(one.encode(), UNKNOWN)
-        return int(self.rows([one])[0])
-
-    @functools.cached_property
-    def _plain(self) -> tuple[Any, ...]:
-        """What `_find` reads, as Python's own types; nothing with no IDs."""
-        if not len(self):
-            return ()
-        (table, shift, _), words = self._table, self._multipliers.tolist()
-        unpack = struct.Struct(f"<{len(words)}Q").unpack
-        return unpack, words, table.data, int(shift), self.keys.view(np.uint8).data
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_plain"}
 
     def _words(self, keys: Array) -> Array:
         return keys.view("<u8").reshape(len(keys), len(self._multipliers))

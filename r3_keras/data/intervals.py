@@ -6,6 +6,8 @@ import numbers
 import numpy as np
 
 from r3_keras import errors
+from r3_keras.data import changes
+from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
 # Places on the scale, between which the prediction's part of the spread is straight.
@@ -31,6 +33,22 @@ class Spreads:
     curve: Array
     multiples: Array
     steps: Array | None = None
+
+    def grown(self, users: int, items: int) -> Spreads:
+        """A copy for these many IDs, in which each new one has the unknown ID's term."""
+        return dataclasses.replace(
+            self,
+            user_terms=arrays.grown(self.user_terms, users + 1, self.user_terms[-1]),
+            item_terms=arrays.grown(self.item_terms, items + 1, self.item_terms[-1]),
+        )
+
+    def without(self, removal: changes.Removal) -> Spreads:
+        """The spreads of the IDs that are left."""
+        return dataclasses.replace(
+            self,
+            user_terms=removal.cut("user", self.user_terms),
+            item_terms=removal.cut("item", self.item_terms),
+        )
 
     def around(
         self,

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 
+from r3_keras.data import changes
 from r3_keras.numerics.arrays import Array
 
 
@@ -17,6 +18,11 @@ class Keywords:
     @functools.cached_property
     def _lines(self) -> list[str]:
         return self.vocabulary.split("\n")
+
+    def without(self, removal: changes.Removal) -> Keywords:
+        """The keywords of the items that are left."""
+        words, weights = removal.cut("item", self.words), removal.cut("item", self.weights)
+        return Keywords(self.vocabulary, words, weights)
 
     def of_item(self, row: int) -> dict[str, float]:
         """An item's words and their weights. One that came after training has none."""

@@ -5,7 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras.data import datasets
+from r3_keras.data import times
+from r3_keras.data.events import Events
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
@@ -26,19 +27,18 @@ def is_among(keys: Array, among: Array) -> Array:
     return pc.is_in(keys, pa.array(among)).to_numpy(zero_copy_only=False)
 
 
-def days(reviews: datasets.Reviews) -> Array:
+def days(events: Events) -> Array:
     """Each row's day in UTC. Rows with no time share one."""
-    return np.nan_to_num(reviews.times // datasets.DAY, nan=-(2.0**40)).astype(np.int64)
+    return np.nan_to_num(events.times // times.DAY, nan=-(2.0**40)).astype(np.int64)
 
 
-def review_keys(reviews: datasets.Reviews) -> Array:
+def review_keys(events: Events) -> Array:
     """Equal for copies of one review: the same user, day, rating and non-empty text."""
-    if reviews.original_keys is not None:
-        return reviews.original_keys
-    keys = reviews.users.hashes()[reviews.user_rows]
-    for part in (days(reviews), reviews.ratings + 0.0, reviews.text_hashes):
-        keys = arrays.mix(keys + part.view(np.uint64))
-    return np.where(reviews.text_hashes != 0, keys, reviews.pair_hashes())
+    if events.review_keys is not None:
+        return events.review_keys
+    users = events.users.hashes()[events.user_rows]
+    keys = arrays.hash_rows(users, days(events), events.ratings + 0.0, events.text_hashes)
+    return np.where(events.text_hashes != 0, keys, events.pair_hashes())
 
 
 def _keep_one(keys: Array, *preferences: Array) -> Array:
@@ -51,24 +51,23 @@ def _keep_one(keys: Array, *preferences: Array) -> Array:
     return keep
 
 
-def latest_of_pairs(reviews: datasets.Reviews) -> Array:
+def latest_of_pairs(events: Events) -> Array:
     """Marks the latest rating, or else row, of each pair. With no times, the last in the file."""
-    timed = ~np.isnan(reviews.times)
-    # At one time, the content decides, so that the order of the rows does not.
-    content = arrays.mix(reviews.text_hashes + reviews.ratings.view(np.uint64)) * timed
-    if reviews.sequence is not None:
-        content = reviews.sequence
+    ties = events.sequence
+    if ties is None:  # At one time, a hash of the rows decides, so that their order does not.
+        hashes = arrays.hash_rows(events.text_hashes, events.ratings)
+        ties = np.where(np.isnan(events.times), np.uint64(0), hashes)
     # A purchase or a click never takes the place of a rating.
-    is_rated = ~np.isnan(reviews.ratings)
-    return _keep_one(reviews.pair_keys(), is_rated, reviews.sort_times, content)
+    is_rated = ~np.isnan(events.ratings)
+    return _keep_one(events.pair_keys(), is_rated, events.sort_times, ties)
 
 
-def one_of_copies(reviews: datasets.Reviews) -> Array:
+def one_of_copies(events: Events) -> Array:
     """Marks one row of each review that is filed under several items, and every other row."""
-    return _keep_one(review_keys(reviews), reviews.pair_hashes())
+    return _keep_one(review_keys(events), events.pair_hashes())
 
 
-def have_twins(rows: datasets.Reviews, among: datasets.Reviews) -> Array:
+def have_twins(rows: Events, among: Events) -> Array:
     """Marks the rows whose pair, or whose review, is also in `among`."""
     same_pair = is_among(rows.pair_hashes(), among.pair_hashes())
     return same_pair | is_among(review_keys(rows), review_keys(among))

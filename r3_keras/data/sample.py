@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras.data import datasets
+from r3_keras.data import times
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
@@ -82,7 +82,7 @@ class Sample:
                 "user": user_names.take(users),
                 "item": item_names.take(items),
                 "rating": np.clip(np.round(3.7 + score), 1, 5),
-                "time": rng.integers(15_500, 17_800, count) * datasets.DAY,
+                "time": rng.integers(15_500, 17_800, count) * times.DAY,
             }
             if self.mean_length:
                 facts = np.stack([score, quality[items], leniency[users]], axis=1)

@@ -1,51 +1,59 @@
 """Orders and hold-outs. None depends on the order of the rows in the file."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets, repeats
+from r3_keras.data import repeats
+from r3_keras.data.events import Events
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
+# With this many validation rows, more would cost training more than they steady its choices.
 _ENOUGH_TO_VALIDATE = 2000
+# Where fewer of the users have two reviews, their last ones do not stand for the data.
+_MIN_SHARE_OF_USERS = 0.05
 
 
-def order_of(reviews: datasets.Reviews) -> Array:
+def order_of(events: Events) -> Array:
     """Sorts by user, then time. Ties fall by any `sequence`, or else by a hash of the IDs."""
-    ties = reviews.pair_hashes() if reviews.sequence is None else reviews.sequence
-    keys = (reviews.user_rows, reviews.sort_times, ties)
-    return repeats.order_by(*keys, np.nan_to_num(reviews.ratings), reviews.text_hashes)
+    ties = events.pair_hashes() if events.sequence is None else events.sequence
+    keys = (events.user_rows, events.sort_times, ties)
+    return repeats.order_by(*keys, np.nan_to_num(events.ratings), events.text_hashes)
 
 
-def as_sequence(reviews: datasets.Reviews) -> datasets.Reviews:
+def in_order(events: Events) -> Events:
+    """The rows by `order_of`."""
+    return events.take(order_of(events))
+
+
+def as_sequence(events: Events) -> Events:
     """Takes the rows' order as each user's sequence, which their times must not contradict."""
-    order = np.argsort(reviews.user_rows, kind="stable")
-    backwards = (np.diff(reviews.times[order]) < 0) & (np.diff(reviews.user_rows[order]) == 0)
+    order = np.argsort(events.user_rows, kind="stable")
+    backwards = (np.diff(events.times[order]) < 0) & (np.diff(events.user_rows[order]) == 0)
     if backwards.any():
-        user = reviews.users.strings(reviews.user_rows[order[1:][backwards][:1]])[0]
+        user = events.users.strings(events.user_rows[order[1:][backwards][:1]])[0]
         raise errors.InputError(
             f"The times of the user {errors.quote(user)} run backwards, against --ordered; drop "
             "that, or the times (--time-column none)."
         )
-    return dataclasses.replace(reviews, sequence=np.arange(len(reviews)))
+    return dataclasses.replace(events, sequence=np.arange(len(events)))
 
 
-def in_order(reviews: datasets.Reviews) -> datasets.Reviews:
-    """The rows by `order_of`."""
-    return reviews.take(order_of(reviews))
+def as_log(events: Events) -> Events:
+    """Every row, `in_order`, with the latest of each pair marked."""
+    return in_order(dataclasses.replace(events, is_latest=repeats.latest_of_pairs(events)))
 
 
-def for_training(reviews: datasets.Reviews) -> datasets.Reviews:
-    """Keeps the latest rating of each pair, in the order that methods expect."""
-    return in_order(reviews.take(repeats.latest_of_pairs(reviews)))
+def one_per_pair(events: Events) -> Events:
+    """The latest row of each pair, `in_order`."""
+    return as_log(events).latest()
 
 
-def last_ratings(reviews: datasets.Reviews) -> Array:
+def last_rows(events: Events) -> Array:
     """Marks the last row of each user who has an earlier one. Rows must be `in_order`."""
-    return arrays.ends_of_runs(reviews.user_rows) & (reviews.counts("user") > 1)[reviews.user_rows]
+    return arrays.ends_of_runs(events.user_rows) & (events.counts("user") > 1)[events.user_rows]
 
 
 def one_in(parts: int, keys: Array) -> Array:
@@ -55,55 +63,35 @@ def one_in(parts: int, keys: Array) -> Array:
     return hashes < np.partition(hashes, count)[count] if len(keys) > 1 else np.zeros(1, bool)
 
 
-def validation_rows(reviews: datasets.Reviews) -> Array:
+def validation_rows(events: Events) -> Array:
     """Marks each user's last review with all its copies, where the user has another.
 
-    Where users are few, each gives more, up to a fifth of their rows. Where under a twentieth of
-    the users have two reviews, a tenth of the reviews is marked instead. Rows must be `in_order`.
+    Where users are few, each gives more, up to a fifth of their rows. Where few of the users have
+    two reviews, a tenth of the reviews is marked instead. Rows must be `in_order`.
     """
-    keys, counts = repeats.review_keys(reviews), reviews.counts("user")
-    each = min(len(reviews) // 10, _ENOUGH_TO_VALIDATE) // max(int(np.count_nonzero(counts)), 1)
-    earlier = counts - np.maximum(np.minimum(counts // 5, each), 1)
-    last = keys[arrays.places_in_runs(counts) >= earlier[reviews.user_rows]]
-    held = repeats.is_among(keys, last)
-    has_other = np.bincount(reviews.user_rows, ~held, len(reviews.users)) > 0
-    enough = has_other.sum() >= 0.05 * np.count_nonzero(counts)
-    return held & has_other[reviews.user_rows] if enough else one_in(10, keys)
+    keys, counts = repeats.review_keys(events), events.counts("user")
+    users = max(int(np.count_nonzero(counts)), 1)
+    per_user = min(len(events) // 10, _ENOUGH_TO_VALIDATE) // users
+    earlier = counts - np.maximum(np.minimum(counts // 5, per_user), 1)
+    held = repeats.is_among(keys, keys[arrays.places_in_runs(counts) >= earlier[events.user_rows]])
+    has_other = np.bincount(events.user_rows, ~held, len(events.users)) > 0
+    if has_other.sum() < _MIN_SHARE_OF_USERS * users:
+        return one_in(10, keys)
+    return held & has_other[events.user_rows]
 
 
-def hold_out(reviews: datasets.Reviews, held: Array) -> datasets.TrainingData:
-    """Makes the marked rows the validation set."""
-    return datasets.TrainingData(reviews.take(~held).compact(), reviews.held_out(held))
+def usable_validation(train: Events, given: Events) -> Events:
+    """The user's validation rows, `in_order` and with `train`'s indexes.
 
-
-def with_validation(
-    rows: datasets.Reviews, given: datasets.Reviews
-) -> tuple[datasets.Reviews, Array]:
-    """`rows` with the `given` ones among them, and which those are. They bring no text or new ID.
-
-    One with no time comes after all others, and one with a twin in `rows` is left out.
+    A row with a new ID, or with a twin in `train`, is left out. One with no time is the newest.
     """
-    given = given.take(repeats.latest_of_pairs(given) & ~repeats.have_twins(given, rows))
-    given = given.reindex(rows.users, rows.items)
-    given = given.take((given.user_rows >= 0) & (given.item_rows >= 0))
+    given = given.take(repeats.latest_of_pairs(given) & ~repeats.have_twins(given, train))
+    given = given.known_to(train)
     if not len(given):
         raise errors.InputError(
             "No validation row is a new pair of a user and an item that the training rows have."
         )
-    last, none = np.fmax.reduce(rows.times) + 1, np.zeros(len(given), np.uint64)
-    times = np.where(np.isnan(given.times) | np.isnan(last), last, given.times)
-    added = {name: getattr(given, name) for name in ("user_rows", "item_rows", "ratings")}
-    added |= {"times": times, "original_keys": given.pair_hashes()}
-    if rows.sequence is not None:
-        added["sequence"] = rows.sequence.max() + 1 + np.arange(len(given))
-    both: dict[str, Any] = {
-        name: np.append(own, values)
-        for name, values in added.items()
-        if (own := getattr(rows, name)) is not None
-    }
-    if texts := rows.texts:
-        places = np.append(texts.rows, np.full(len(given), -1))
-        both["texts"] = type(texts)(texts.store, places, np.append(texts.hashes, none))
-    joined = dataclasses.replace(rows, **both)
-    order = order_of(joined)
-    return joined.take(order), order >= len(rows)
+    after_training = np.fmax.reduce(train.times) + 1  # NaN if no training row has a time.
+    times = np.where(np.isnan(given.times) | np.isnan(after_training), after_training, given.times)
+    sequence = None if train.sequence is None else train.sequence.max() + 1 + np.arange(len(given))
+    return in_order(dataclasses.replace(given, times=times, sequence=sequence, texts=None))

@@ -1,14 +1,12 @@
 """Review text, kept on disk in Arrow batches so that a corpus never has to fit in memory."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import pathlib
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +32,7 @@ class Store:
 
     def __init__(self, path: pathlib.Path | None = None, mode: str = "w+b") -> None:
         self.path = path
-        self._file: Any = path.open(mode) if path else tempfile.TemporaryFile()  # noqa: SIM115
+        self._file: IO[bytes] = path.open(mode) if path else tempfile.TemporaryFile()  # noqa: SIM115
         self._writer = pa.ipc.new_file(self._file, _SCHEMA) if "+" in mode else None
         self._lock = threading.Lock()
 
@@ -79,13 +77,15 @@ class Texts:
         store: The strings.
         rows: Each review's row in the store, or -1 for none.
         hashes: Each review's `hashes_of`.
-        derived: What has been computed from these texts alone, such as their tokens.
+        shared: Tokens and vectors that `corpus.share` made. Every selection keeps them.
+        derived: Those that were made from these texts alone. A selection makes its own.
     """
 
     store: Store
     rows: Array
     hashes: Array
-    derived: dict[type, Any] = dataclasses.field(default_factory=dict, init=False)
+    shared: object = None
+    derived: dict[type, object] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, batches: Iterable[pa.Array]) -> Texts:
@@ -97,9 +97,17 @@ class Texts:
         hashes = np.concatenate(parts)
         return cls(store, np.arange(len(hashes)), hashes)
 
-    def take(self, rows: Array) -> Texts:
+    def __getitem__(self, rows: Array) -> Texts:
         """A selection, by mask or position. No text is copied."""
-        return Texts(self.store, self.rows[rows], self.hashes[rows])
+        return Texts(self.store, self.rows[rows], self.hashes[rows], self.shared)
+
+    def padded(self, count: int) -> Texts:
+        """With `count` empty texts at the end."""
+        rows, hashes = (
+            np.pad(self.rows, (0, count), constant_values=-1),
+            np.pad(self.hashes, (0, count)),
+        )
+        return Texts(self.store, rows, hashes)
 
     def batches(self) -> Iterator[tuple[Array, pa.Array]]:
         """Yields (positions, their strings), in the order in which they are stored."""

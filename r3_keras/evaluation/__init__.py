@@ -1,1 +1,1 @@
-"""Metrics, intervals, early stopping and the choice among fits."""
+"""Metrics, intervals, early stopping, and tables and plots of results."""

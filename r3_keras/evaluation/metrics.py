@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout, Predictor
 from r3_keras.numerics.arrays import Array
 
 # What is taken of each row's value, and then of the mean. The first three are of residuals.
@@ -17,9 +18,7 @@ FIGURES: dict[str, tuple[np.ufunc, np.ufunc]] = {
 }
 
 
-def predictions(
-    predictor: datasets.Predictor, rows: datasets.Ratings, scale: tuple[float, float]
-) -> Array:
+def predictions(predictor: Predictor, rows: Events, scale: tuple[float, float]) -> Array:
     """A prediction for each row's pair, with every method's clipped to the scale alike."""
     predicted = np.asarray(predictor.predict(rows.user_ids, rows.item_ids), np.float64)
     if predicted.shape != (len(rows),):
@@ -31,9 +30,7 @@ def predictions(
     return np.clip(predicted, *scale)
 
 
-def residuals(
-    predictor: datasets.Predictor, rows: datasets.Ratings, scale: tuple[float, float]
-) -> Array:
+def residuals(predictor: Predictor, rows: Events, scale: tuple[float, float]) -> Array:
     """Prediction less rating, for each row."""
     return predictions(predictor, rows, scale) - rows.ratings
 
@@ -43,9 +40,9 @@ def rmse(values: Array) -> float:
     return figure(values)
 
 
-def validation_rmse(predictor: datasets.Predictor, data: datasets.TrainingData) -> float:
+def validation_rmse(predictor: Predictor, data: Holdout) -> float:
     """The figure by which settings and stopping points are chosen."""
-    return rmse(residuals(predictor, data.validation, data.train.scale))
+    return rmse(residuals(predictor, data.validation, data.scale))
 
 
 def figure(values: Array, of: str = "rmse") -> float:

@@ -1,1 +1,1 @@
-"""The list model, which answers "what next?" with a Keras network on one item embedding."""
+"""The list model, which answers "what next?". `method` trains it, and `recommender` serves it."""

@@ -1,130 +1,153 @@
-"""Training batches. Every random draw is made here, so that replicas and resumed fits agree."""
+"""Training batches. Every random draw is made here, so that replicas and resumed fits agree.
 
-import dataclasses
+Each row is a request whose answer is its item. A batch shares one sample of negative items, and is
+made of a few groups of rows that are close in time, so that each group shares their popularity.
+"""
+
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from r3_keras.data import datasets, history
-from r3_keras.lists import network, popularity, recent
+from r3_keras.lists import network, popularity, query
+from r3_keras.lists.inputs import Inputs, Sources
+from r3_keras.lists.recent import RecentItems
 from r3_keras.network import steps
 from r3_keras.numerics.arrays import Array, Arrays
 
-_GROUPS, _MOST_NEGATIVES = 8, 1024
+# More groups mix more periods into a step, and each looks up the negatives' popularity again.
+_GROUPS = 8
+# Adam updates whole tables in every step, so a batch grows with the data: to give about this many
+# steps an epoch, within these sizes, and with at least a row for this many items.
+_STEPS_PER_EPOCH, _MIN_SIZE, _MAX_SIZE, _ITEMS_PER_ROW = 150, 256, 4096, 16
+# Sizes are multiples of this, so that each group divides among up to 8 replicas.
+_SIZE_MULTIPLE = 64
+# Half of the items are negatives, within these bounds. They take most of a step's time.
+_MIN_NEGATIVES, _MAX_NEGATIVES = 256, 1024
+# This share of each history is hidden, so that the query leans on no one item.
 _SLOT_DROPOUT = 0.1
-# With fields, this share of the items lose their free embedding in each step, so that the fields
+# With a catalogue, this share of the items lose their free vector in each step, so that the fields
 # learn to stand in for it, as they must for a new item.
-_EMBEDDING_DROPOUT = 0.3
-# An epoch takes each user's latest rows, so that no one account fills it.
-_ROWS_A_USER, _ROWS_AN_EPOCH = 50, 1_000_000
+_FREE_VECTOR_DROPOUT = 0.3
+# So that no one account fills an epoch, it takes each user's latest rows: this many, or this many
+# times the median user's if that is more.
+_ROWS_PER_USER, _MEDIANS_PER_USER = 50, 10
+# An epoch of a larger log is a sample, so that it is validated every so often.
+_MAX_EPOCH_ROWS = 1_000_000
+
+
+def size_for(rows: int, items: int) -> int:
+    """The rows in a batch."""
+    size = max(min(rows // _STEPS_PER_EPOCH, _MAX_SIZE), items // _ITEMS_PER_ROW, _MIN_SIZE)
+    return size // _SIZE_MULTIPLE * _SIZE_MULTIPLE
 
 
 def negatives_for(items: int) -> int:
-    """How many items each batch samples."""
-    return min(items, max(min(items // 2, _MOST_NEGATIVES), 256))
+    """The negative items in a batch."""
+    return min(items, max(min(items // 2, _MAX_NEGATIVES), _MIN_NEGATIVES))
 
 
-@dataclasses.dataclass(frozen=True)
-class Uses:
-    """Which content enters the item vectors."""
+def sample_negatives(odds: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Distinct items by priority sampling (Duffield et al., 2007), and their importance weights.
 
-    text: bool
-    fields: bool
-
-    def as_input(self) -> Array:
-        """As the network reads it."""
-        return np.array([self.text, self.fields], np.float32)
+    A sum over the sample, under those weights, is an unbiased estimate of the sum over all the
+    items whose `odds` are above 0. Where those are too few, others fill it with a weight of 0.
+    """
+    count = negatives_for(len(odds))
+    priorities = np.append(odds / rng.uniform(1e-9, 1, len(odds)), 0)
+    order = np.argpartition(-priorities, count)
+    chosen, threshold = np.sort(order[:count]), priorities[order[count]]
+    chosen_odds = np.append(odds, 0)[chosen]
+    weights = np.where(chosen_odds > 0, np.maximum(threshold / np.maximum(chosen_odds, 1e-9), 1), 0)
+    return np.minimum(chosen, len(odds) - 1).astype(np.int32), weights.astype(np.float32)
 
 
 class Batches:
-    """The batches of one set of rows, which are sorted by user and time.
+    """The batches of one set of rows.
 
     Attributes:
-        history: The rows.
-        past: Their popularity.
-        has_rows: Marks the items that have any.
+        steps: How many make an epoch.
     """
 
     def __init__(
-        self,
-        rows: datasets.Reviews,
-        window: recent.Window,
-        half_lives: Array,
-        size: int,
-        width: int,
+        self, inputs: Inputs, sources: Sources, *, size: int, width: int, repeated: Array
     ) -> None:
-        self.rows, self._window, self._size, self._width = rows, window, size, width
-        self.history, self.past = history.History.of(rows), popularity.Popularity(rows, half_lives)
-        self.has_rows = rows.counts("item") > 0
-        self._moments = np.full(len(rows), np.inf) if np.isnan(window.newest) else rows.sort_times
-        self._odds = np.sqrt(rows.counts("item"))
-        starts, counts = (values[rows.user_rows] for values in self.history.spans)
-        most = max(_ROWS_A_USER, 10 * np.median(rows.counts("user")[rows.counts("user") > 0]))
-        self._targets = np.flatnonzero(starts + counts - np.arange(len(rows)) <= most)
+        """The rows at the positions `repeated` come twice in an epoch."""
+        self._inputs, self._sources, self._size, self._width = inputs, sources, size, width
+        events, self._repeated = inputs.events, repeated
+        self._times = inputs.window.times_of(events)
+        # Between uniform, which seldom draws the hard negatives, and by count, which seldom draws
+        # the rare ones.
+        self._odds = np.sqrt(events.counts("item"))
+        counts = events.counts("user")
+        per_user = max(_ROWS_PER_USER, _MEDIANS_PER_USER * np.median(counts[counts > 0]))
+        places_from_end = np.cumsum(counts)[events.user_rows] - np.arange(len(events))
+        self._targets = np.flatnonzero(places_from_end <= per_user)
+        self.steps = math.ceil((min(len(self._targets), _MAX_EPOCH_ROWS) + len(repeated)) / size)
 
-    def length(self, extra: Array) -> int:
-        """The batches of an `epoch`."""
-        return -(-(min(len(self._targets), _ROWS_AN_EPOCH) + len(extra)) // self._size)
-
-    def epoch(self, uses: Uses, extra: Array, share: steps.Share) -> Iterator[Arrays]:
-        """One pass over the rows, and one more over those at `extra`."""
+    def epoch(self, share: steps.Share) -> Iterator[Arrays]:
+        """One replica's part of one pass over the rows."""
         rng = share.rng()
-        rows = np.append(rng.permutation(self._targets)[:_ROWS_AN_EPOCH], extra)
-        rows = np.resize(rng.permutation(rows), self.length(extra) * self._size)
-        rows = rows[np.argsort(self._moments[rows], kind="stable")]
-        groups = rng.permutation(rows.reshape(-1, self._size // _GROUPS))
-        places, weights = zip(
-            *map(share.of, np.arange(self._size).reshape(_GROUPS, -1)), strict=True
-        )
-        own, weight = np.concatenate(places), np.concatenate(weights) / _GROUPS
-        for batch in groups.reshape(-1, _GROUPS, groups.shape[1]):
-            yield self._batch(batch, own, uses, rng) | {"share": weight}
+        rows = np.append(rng.permutation(self._targets)[:_MAX_EPOCH_ROWS], self._repeated)
+        rows = np.resize(rng.permutation(rows), self.steps * self._size)
+        by_time = rows[np.argsort(self._times[rows], kind="stable")]
+        groups = rng.permutation(by_time.reshape(-1, self._size // _GROUPS))
+        shares = [share.of(group) for group in np.arange(self._size).reshape(_GROUPS, -1)]
+        own_places, loss_weights = map(np.concatenate, zip(*shares, strict=True))
+        for batch in groups.reshape(self.steps, _GROUPS, -1):
+            yield self._batch(batch, own_places, rng) | {"share": loss_weights / _GROUPS}
 
-    def _recent(self, rows: Array) -> recent.Recent:
+    def _recent_items(self, rows: Array) -> RecentItems:
         """What each row's user had before it; in a set, every other item."""
-        starts, counts = (values[self.rows.user_rows[rows]] for values in self.history.spans)
-        back = (rows - starts)[:, None] - 1 - np.arange(self._window.slots)
-        lengths = rows - starts if self._window.is_sequence else counts - 1
-        places = starts[:, None] + back % counts[:, None]
-        return self._window.read(self.history, places, lengths, self._moments[rows])
+        events, window = self._inputs.events, self._inputs.window
+        starts, counts = events.spans_of(events.user_rows[rows])
+        earlier = rows - starts
+        places = earlier[:, None] - 1 - np.arange(window.slots)
+        positions = starts[:, None] + places % counts[:, None]  # A set wraps round.
+        lengths = earlier if window.is_sequence else counts - 1
+        return window.read(events, positions, lengths, self._times[rows])
 
-    def _negatives(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Distinct items by priority sampling, and how many items each stands for."""
-        count = negatives_for(len(self._odds))
-        priorities = np.append(self._odds / rng.uniform(1e-9, 1, len(self._odds)), 0)
-        order = np.argpartition(-priorities, count)
-        chosen = np.sort(order[:count])
-        odds = np.append(self._odds, 0)[chosen]
-        stands_for = np.maximum(priorities[order[count]] / np.maximum(odds, 1e-9), 1) * (odds > 0)
-        return np.minimum(chosen, len(self._odds) - 1).astype(np.int32), stands_for
+    def _is_negative(
+        self, recent_items: RecentItems, targets: Array, negatives: Array, importance: Array
+    ) -> Array:
+        """[rows, negatives]: false for a row's own target, and for the items in its history."""
+        places = np.full(len(self._odds), -1)
+        places[negatives[importance > 0]] = np.flatnonzero(importance)
+        history = np.where(recent_items.weights > 0, recent_items.items, targets[:, None])
+        own_places = places[np.c_[history, targets]]
+        is_negative, is_drawn = np.ones((len(targets), len(negatives)), bool), own_places >= 0
+        is_negative[is_drawn.nonzero()[0], own_places[is_drawn]] = False
+        return is_negative
 
-    def _batch(self, groups: Array, own: Array, uses: Uses, rng: np.random.Generator) -> Arrays:
-        """The rows at `own` among [groups, rows]."""
-        rows, moments, slots = groups.ravel()[own], self._moments[groups[:, 0]], self._window.slots
-        asked, targets = self._recent(rows), self.rows.item_rows[rows]
-        negatives, stands_for = self._negatives(rng)
-        places = np.full(len(self._odds), len(negatives))
-        places[negatives[stands_for > 0]] = np.flatnonzero(stands_for)
-        had = places[np.c_[np.where(asked.pulls > 0, asked.items, targets[:, None]), targets]]
-        is_rival, is_drawn = np.ones((len(rows), len(negatives)), bool), had < len(negatives)
-        is_rival[is_drawn.nonzero()[0], had[is_drawn]] = False
+    def _batch(self, groups: Array, own_places: Array, rng: np.random.Generator) -> Arrays:
+        """The rows at `own_places` among [groups, rows]. Masks are drawn for all, then cut."""
+        inputs, rows = self._inputs, groups.ravel()[own_places]
+        recent_items, targets = self._recent_items(rows), inputs.events.item_rows[rows]
+        negatives, importance = sample_negatives(self._odds, rng)
+
         # With no times the counts hold the row itself. Taking it out would mark the target.
-        counts = self.past.counts(targets.reshape(_GROUPS, -1), moments).reshape(len(rows), -1)
-        kept = rng.integers(0, 256, (groups.size, network.POOLS + 1, self._width), np.uint8)[own]
-        is_free = rng.random(len(self._odds), np.float32) >= uses.fields * _EMBEDDING_DROPOUT
+        group_times = self._times[groups[:, 0]]
+        target_counts = inputs.past.counts(targets.reshape(_GROUPS, -1), group_times)
+        negative_counts = inputs.past.counts(negatives[None], group_times)
+
+        # Random bytes are several times quicker to draw than floats.
+        noise = rng.integers(0, 256, (groups.size, query.POOLS + 1, self._width), np.uint8)
+        free_dropout = _FREE_VECTOR_DROPOUT if self._sources.fields else 0
+        keeps_free_vector = rng.random(len(self._odds), np.float32) >= free_dropout
+        keeps_slot = rng.random((groups.size, inputs.window.slots)) >= _SLOT_DROPOUT
         return {
-            "history": asked.items,
-            "pulls": asked.pulls * (rng.random((groups.size, slots)) >= _SLOT_DROPOUT)[own],
-            "gaps": asked.gaps,
-            "kept": kept >= np.uint8(np.ceil(256 * network.DROPOUT)),
-            "target": targets,
-            "target_popularity": popularity.features(counts),
-            "negatives": negatives,
-            "popularity": popularity.features(self.past.counts(negatives[None], moments)).swapaxes(
-                1, 2
+            "history": recent_items.items,
+            "history_weights": np.where(
+                keeps_slot[own_places], recent_items.weights, np.float32(0)
             ),
-            "stands_for": stands_for.astype(np.float32),
-            "is_rival": is_rival,
-            "is_free": (is_free & self.has_rows).astype(np.float32),
-            "uses": uses.as_input(),
+            "ages": recent_items.ages,
+            "dropout_mask": noise[own_places] >= math.ceil(256 * network.DROPOUT),
+            "target": targets,
+            "target_counts": popularity.log_counts(target_counts.reshape(len(rows), -1)),
+            "negatives": negatives,
+            "negative_counts": popularity.log_counts(negative_counts).swapaxes(1, 2),
+            "importance": importance,
+            "is_negative": self._is_negative(recent_items, targets, negatives, importance),
+            "free_mask": (keeps_free_vector & ~inputs.is_cold).astype(np.float32),
+            "sources": self._sources.as_input(),
         }

@@ -4,24 +4,30 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.lists import lists
+from r3_keras.lists.tables import CONTEXTS, COUNTS, GATED_COUNTS, TERMS
+from r3_keras.numerics import newton
 from r3_keras.numerics.arrays import Array
 
-_STEPS = 12
-_L2 = np.full((lists.CONTEXTS, lists.TERMS), 5.0)
+_HISTORY, _NO_HISTORY, _LIVE, _LIVE_AWAY = map(
+    CONTEXTS.index, ("history", "no history", "live", "live, time away")
+)
+# Newton's method stops at this many steps, or at a smaller gain for each request, in nats.
+_MAX_STEPS, _MIN_GAIN = 12, 1e-3
+# It counts as a few requests, so it matters only for a kind of request that is rare.
+_L2 = np.full((len(CONTEXTS), TERMS), 5.0)
 # The future's requests all share one run of trends, so they barely move popularity's weights.
-_L2[5:7, 1 : 2 + lists.HALF_LIVES] = 1000.0
+_L2[[_LIVE, _LIVE_AWAY], GATED_COUNTS : COUNTS.stop] = 1000.0
 # The blend must beat plain popularity by this many standard errors.
 _EVIDENCE = 2.0
 # A visitor with no history gets what is popular now: the counts alone, none held against an item.
-_L2[4, 1] = 1e6
+_L2[_NO_HISTORY, GATED_COUNTS] = 1e6
 _LEAST_FOR_A_VISITOR = (0.1, 0.1, 0.1, 0)
 
 
 def _for_all(*weights: float) -> Array:
     """The same first few weights, with a history and with none."""
-    blend = np.zeros((lists.CONTEXTS, lists.TERMS), np.float32)
-    blend[[0, 4], : len(weights)] = weights
+    blend = np.zeros((len(CONTEXTS), TERMS), np.float32)
+    blend[[_HISTORY, _NO_HISTORY], : len(weights)] = weights
     return blend
 
 
@@ -33,22 +39,25 @@ PROPOSAL = _for_all(0.6, 0.6, 0, 0, 0.1, 0.2, 0.3, 0.3, 0, 0.2, 0.2)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Sample:
+class SampledRequests:
     """Held-out requests, each with its true item first and then a sample of the others.
 
     Attributes:
         terms: [requests, 1 + others, TERMS].
         contexts: [requests, CONTEXTS].
-        stands_for: [requests, 1 + others] how many items each stands for.
+        importance: [requests, 1 + others] weights: how many items each stands for.
     """
 
     terms: Array
     contexts: Array
-    stands_for: Array
+    importance: Array
 
-    def take(self, rows: Array) -> "Sample":
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def take(self, rows: Array) -> SampledRequests:
         """Some of the requests."""
-        return Sample(self.terms[rows], self.contexts[rows], self.stands_for[rows])
+        return SampledRequests(self.terms[rows], self.contexts[rows], self.importance[rows])
 
     def _scores(self, blend: Array) -> Array:
         scores = (self.terms @ (self.contexts @ blend.astype(np.float32))[:, :, None])[:, :, 0]
@@ -56,54 +65,63 @@ class Sample:
 
     def chances(self, blend: Array) -> Array:
         """[requests, 1 + others] softmax."""
-        odds = np.exp(np.minimum(self._scores(blend), 60)) * self.stands_for
+        odds = np.exp(np.minimum(self._scores(blend), 60)) * self.importance
         return odds / odds.sum(axis=1, keepdims=True)
 
     def losses(self, blend: Array) -> Array:
         """Each request's -log(chance of the true item)."""
         return -np.log(self.chances(blend)[:, 0].astype(float) + 1e-30)
 
-    def gains(self, blend: Array) -> Array:
+    def ndcg(self, blend: Array) -> Array:
         """Each request's NDCG at 10, as far as the sample shows it."""
-        ranks = ((self._scores(blend) >= 0) * self.stands_for).sum(axis=1)
+        ranks = ((self._scores(blend) >= 0) * self.importance).sum(axis=1)
         return (ranks <= 10) / np.log2(ranks + 1)
 
     def fit(self, start: Array) -> Array:
-        """Newton's method on the sum of `losses`, with an L2 around `POPULARITY`."""
+        """The blend that minimises the sum of `losses`, with an L2 around `POPULARITY`."""
+        pairs = (self.contexts[:, :, None] * self.contexts[:, None]).reshape(-1, len(CONTEXTS) ** 2)
 
-        def objective(blend: Array) -> float:
-            return self.losses(blend).sum() + (_L2 * (blend - POPULARITY) ** 2).sum()
-
-        blend, value = start, objective(start)
-        pairs = (self.contexts[:, :, None] * self.contexts[:, None]).reshape(-1, lists.CONTEXTS**2)
-        for _ in range(_STEPS):
-            chances = self.chances(blend)
+        def derivatives(point: Array) -> tuple[Array, Array]:
+            chances = self.chances(point.reshape(start.shape))
             centred = self.terms - chances[:, None] @ self.terms
-            slope = -self.contexts.T @ centred[:, 0] + 2 * _L2 * (blend - POPULARITY)
-            spreads = (centred * chances[:, :, None]).swapaxes(1, 2) @ centred
-            curve = pairs.T @ spreads.reshape(-1, lists.TERMS**2)
-            curve = curve.reshape((lists.CONTEXTS,) * 2 + (lists.TERMS,) * 2).swapaxes(1, 2)
-            curve = curve.reshape(blend.size, -1) + 2 * np.diag(_L2.ravel())
-            step = np.linalg.solve(curve, slope.ravel()).reshape(blend.shape)
-            while (lower := objective(blend - step)) > value + 1e-3:
-                step /= 2
-            blend, gain, value = blend - step, value - lower, lower
-            if gain < 1e-3 * len(self.terms):
-                break
-        return blend.astype(np.float32)
+            covariances = (centred * chances[:, :, None]).swapaxes(1, 2) @ centred
+            hessian = pairs.T @ covariances.reshape(-1, TERMS**2)
+            hessian = hessian.reshape((len(CONTEXTS),) * 2 + (TERMS,) * 2).swapaxes(1, 2)
+            return -(self.contexts.T @ centred[:, 0]).ravel(), hessian.reshape(start.size, -1)
+
+        best = newton.minimise(
+            lambda point: self.losses(point.reshape(start.shape)).sum(),
+            derivatives,
+            start.ravel(),
+            l2=_L2.ravel(),
+            centre=POPULARITY.ravel(),
+            max_steps=_MAX_STEPS,
+            min_gain=_MIN_GAIN * len(self),
+        )
+        return best.reshape(start.shape).astype(np.float32)
 
 
-def choose(sample: Sample, likeliest: Array) -> tuple[Array, float]:
-    """The fitted blend, or `POPULARITY` where the rows cannot show it to be better; and its NDCG.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Choice:
+    """The blend to serve, its validation NDCG, and whether it is more than `POPULARITY`."""
+
+    blend: Array
+    ndcg: float
+    is_personal: bool
+
+
+def choose(requests: SampledRequests, fitted: Array) -> Choice:
+    """The `fitted` blend, or `POPULARITY` where the requests cannot show it to be better.
 
     Each half of the requests is scored by a blend that was fitted to the other.
     """
-    half, gains = np.arange(len(sample.terms)) % 2 == 0, np.zeros(len(sample.terms))
-    for own in (half, ~half):
-        gains[own] = sample.take(own).gains(sample.take(~own).fit(likeliest))
-    plain = sample.gains(POPULARITY)
-    if (gains - plain).sum() <= _EVIDENCE * np.sqrt(np.square(gains - plain).sum()):
-        return POPULARITY, float(plain.sum() / max(len(plain), 1))
-    chosen, counts = likeliest.copy(), slice(2, 2 + lists.HALF_LIVES)
-    chosen[4, 1], chosen[4, counts] = 0, np.maximum(chosen[4, counts], _LEAST_FOR_A_VISITOR)
-    return chosen, float(gains.mean())
+    half, ndcg = np.arange(len(requests)) % 2 == 0, np.zeros(len(requests))
+    for scored in (half, ~half):
+        ndcg[scored] = requests.take(scored).ndcg(requests.take(~scored).fit(fitted))
+    plain = requests.ndcg(POPULARITY)
+    if (ndcg - plain).sum() <= _EVIDENCE * np.sqrt(np.square(ndcg - plain).sum()):
+        return Choice(POPULARITY, float(plain.sum() / max(len(plain), 1)), is_personal=False)
+    chosen = fitted.copy()
+    chosen[_NO_HISTORY, GATED_COUNTS] = 0
+    chosen[_NO_HISTORY, COUNTS] = np.maximum(chosen[_NO_HISTORY, COUNTS], _LEAST_FOR_A_VISITOR)
+    return Choice(chosen, float(ndcg.mean()), is_personal=True)

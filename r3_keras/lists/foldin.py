@@ -1,7 +1,7 @@
-"""Folds new rows and catalogue items into the list model, with no training.
+"""Folds new rows and catalogue items into the list model, and takes rows out, with no training.
 
 A user's list follows their history, so it needs nothing here. Popularity and the neighbours take
-in the new rows. A young item's vector comes from its fields, its reviews, and the other items of
+in the new rows. A cold item's vector comes from its fields, its reviews, and the other items of
 its users.
 """
 
@@ -9,93 +9,115 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import content as content_module
-from r3_keras.data import datasets
-from r3_keras.lists import lists, neighbours, popularity, recent, state
+from r3_keras.data import changes
+from r3_keras.data.events import Events
+from r3_keras.lists import item_knn, popularity
+from r3_keras.lists.embedding import Embedding, ReviewsPart
+from r3_keras.lists.neighbours import Neighbours
+from r3_keras.lists.tables import ListTables
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
-from r3_keras.text import review_vectors, tokens
 
-# With this many rows, an item's users and reviews say half as much of it as they ever will.
+# With this many rows, a cold item's users and reviews count half as much as they ever will.
 _ROWS_FOR_HALF = 2.0
 
 
-def _with_text(
-    known: state.State, text: state.TextModel, written: datasets.Reviews, width: int
-) -> Array:
-    assert written.texts is not None
-    pull = np.zeros((len(written.items), width), np.float32) if known.pull is None else known.pull
-    words = tokens.tokenize(written.texts, text.vocabulary.split("\n"))
-    said = review_vectors.tfidf(words, slice(None), text.idf) @ text.words.astype(np.float32)
-    np.add.at(pull, written.item_rows, (said - text.centre) * (words.lengths > 0)[:, None])
-    return pull
-
-
-def update(
-    tables: lists.ListModel,
-    known: state.State,
-    text: state.TextModel | None,
-    change: datasets.Change,
-    contents: tuple[content_module.Content, content_module.Content],
-) -> tuple[lists.ListModel, state.State]:
-    """The tables and the state after a change.
-
-    Args:
-        tables: The model before it.
-        known: Its state.
-        text: Its text model, if it has one.
-        change: The rows before and after.
-        contents: The fields before and after, both for all the items after.
-    """
-    after, width = change.after, tables.vectors.shape[1]
-    size, window = len(after.items), tables.window
-    is_young = arrays.grown(tables.is_young, size, True)
-    pull = None if known.pull is None else arrays.grown(known.pull, size)
-    known = dataclasses.replace(known, lengths=arrays.grown(known.lengths, size), pull=pull)
-    written = change.written.take(is_young[change.written.item_rows])
-    if text and len(written):
-        known = dataclasses.replace(known, pull=_with_text(known, text, written, width))
-    followers = neighbours.with_rows(tables.followers, change, window.is_sequence)
-    vectors = arrays.grown(tables.vectors, size)
-
-    is_changed = contents[0].differs(contents[1])
-    redone = np.flatnonzero(is_changed | (is_young & (change.news.counts("item") > 0)))
-    old, new = (known.of_fields(content.take(redone), width) for content in contents)
-    raw = vectors[redone] * known.lengths[redone, None] - old
-    young = redone[is_young[redone]]
-    close = followers.weights[young] * ~is_young[followers.rows[young]]
-    by_users = arrays.unit_rows((close[:, None] @ vectors[followers.rows[young]])[:, 0])
-    typical = np.median(known.lengths[~is_young])
-    said = typical * by_users
-    if text and known.pull is not None:
-        said += text.length * arrays.unit_rows(known.pull[young])
-    counts = popularity.latest_counts(after, tables.half_lives)
-    raw[is_young[redone]] = said * counts[young, -1:] / (counts[young, -1:] + _ROWS_FOR_HALF)
-    # With little to go by, a vector stays short, so that one account's row makes no favourite.
-    is_favoured = is_young & contents[1].has_any & bool(tables.young_bonus)
-    least = np.where(is_young & ~is_favoured, typical, 1e-12)[redone]
-    known.lengths[redone] = np.maximum(np.linalg.norm(raw + new, axis=1), least)
-    vectors[redone] = (raw + new) / known.lengths[redone, None]
-
-    lookalikes = neighbours.none(size)
-    if known.term_vectors is not None or known.term_worth is not None:
-        lookalikes = neighbours.lookalikes(
-            tables.lookalikes,
-            contents[1].terms,
-            known.term_worth,
+def fold_in(
+    tables: ListTables, embedding: Embedding, text: ReviewsPart | None, update: changes.Update
+) -> tuple[ListTables, Embedding]:
+    """The tables and the embedding after an update."""
+    after, items = update.after, len(update.after.items)
+    is_cold = arrays.grown(tables.is_cold, items, True)
+    is_changed = update.old_features.differs(update.new_features)
+    lookalikes = Neighbours.none(items)
+    if embedding.term_vectors is not None or embedding.term_weights is not None:
+        lookalikes = item_knn.lookalikes(
+            update.new_features.terms,
+            embedding.term_weights,
             after.items,
-            is_changed,
-            is_young,
+            is_cold,
+            earlier=(tables.lookalikes, is_changed),
         )
-    newest = np.nan if np.isnan(window.newest) else float(after.sort_times.max())
-    changed = dataclasses.replace(
+    tables = dataclasses.replace(
         tables,
-        vectors=vectors,
-        window=dataclasses.replace(window, newest=newest, present=recent.present_of(after)),
-        counts=counts,
-        is_young=is_young,
-        is_favoured=is_favoured,
-        followers=followers,
+        vectors=arrays.grown(tables.vectors, items),
+        window=tables.window.after(after),
+        counts=popularity.latest_counts(after, tables.half_lives),
+        is_cold=is_cold,
+        is_promoted=is_cold & update.new_features.has_any & bool(tables.cold_bonus),
+        followers=item_knn.followers_updated(tables.followers, update, tables.window.is_sequence),
         lookalikes=lookalikes,
     )
-    return changed, known
+    embedding = dataclasses.replace(
+        embedding,
+        norms=arrays.grown(embedding.norms, items),
+        text_sums=_text_sums(tables, embedding, text, update.new_reviews),
+    )
+    redone = np.flatnonzero(is_changed | (is_cold & (update.news.counts("item") > 0)))
+    tables.vectors[redone], embedding.norms[redone] = _vectors(
+        tables, embedding, text, update, redone
+    )
+    return tables, embedding
+
+
+def _text_sums(
+    tables: ListTables, embedding: Embedding, text: ReviewsPart | None, reviews: Events
+) -> Array | None:
+    """The embedding's, with the new reviews of cold items added."""
+    sums = embedding.text_sums
+    if sums is not None:
+        sums = arrays.grown(sums, len(tables.vectors))
+    if text and len(reviews := reviews.take(tables.is_cold[reviews.item_rows])):
+        sums = np.zeros_like(tables.vectors) if sums is None else sums
+        reviews, added = text.text_map.read(reviews)
+        np.add.at(sums, reviews.item_rows, added)
+    return sums
+
+
+def _vectors(
+    tables: ListTables,
+    embedding: Embedding,
+    text: ReviewsPart | None,
+    update: changes.Update,
+    item_rows: Array,
+) -> tuple[Array, Array]:
+    """These items' new vectors, and their norms. A warm item changes its fields' part alone."""
+    width, is_cold = tables.vectors.shape[1], tables.is_cold[item_rows]
+    typical_norm = np.median(embedding.norms[~tables.is_cold])
+    sums = tables.vectors[item_rows] * embedding.norms[item_rows, None]
+    sums -= embedding.of_fields(update.old_features.take(item_rows), width)
+
+    cold = item_rows[is_cold]
+    followers = tables.followers.rows[cold]
+    closeness = np.where(tables.is_cold[followers], np.float32(0), tables.followers.weights[cold])
+    evidence = typical_norm * arrays.unit_rows(
+        (closeness[:, None] @ tables.vectors[followers])[:, 0]
+    )
+    if text and embedding.text_sums is not None:
+        evidence += text.norm * arrays.unit_rows(embedding.text_sums[cold])
+    rows = tables.counts[cold, -1:]
+    sums[is_cold] = evidence * rows / (rows + _ROWS_FOR_HALF)
+
+    sums += embedding.of_fields(update.new_features.take(item_rows), width)
+    # With little to go by, a vector stays short, so that one account's row makes no favourite.
+    min_norms = np.where(is_cold & ~tables.is_promoted[item_rows], typical_norm, 1e-12)
+    norms = np.maximum(np.linalg.norm(sums, axis=1), min_norms)
+    return sums / norms[:, None], norms
+
+
+def without(tables: ListTables, events: Events, removal: changes.Removal) -> ListTables:
+    """The tables of the items that are left, less what the removed rows of `events` added."""
+    remaining = removal.remaining(events)
+    followers = item_knn.followers_without(
+        tables.followers, events, removal.removes(events), tables.window.is_sequence
+    )
+    return dataclasses.replace(
+        tables,
+        vectors=removal.cut("item", tables.vectors),
+        window=tables.window.after(remaining),
+        counts=popularity.latest_counts(remaining, tables.half_lives),
+        is_cold=removal.cut("item", tables.is_cold),
+        is_promoted=removal.cut("item", tables.is_promoted),
+        followers=followers.without(removal),
+        lookalikes=tables.lookalikes.without(removal),
+    )

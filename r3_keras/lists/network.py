@@ -1,72 +1,84 @@
 """The Keras network: one item embedding under the history and the candidates.
 
-    item vector = unit(free embedding + a map of its reviews' profile + a bag of its fields)
-    score = query(recent items' vectors) · item vector + gated popularity before that moment
+    item vector = unit(free vector + a map of its reviews' profile + a bag of its fields)
+    score = query(recent items' vectors) · item vector + gated popularity before that time
 
-The loss is a softmax over the next item and a sample of the others.
+The loss is a softmax over the next item and an importance-weighted sample of the others.
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from r3_keras.data import content as content_module
-from r3_keras.data import ids
-from r3_keras.lists import lists, query, recent
+from r3_keras.lists import query, recent
+from r3_keras.lists.inputs import Inputs
+from r3_keras.lists.popularity import HALF_LIVES
 from r3_keras.network import keras, layers, ops
-from r3_keras.numerics.arrays import Array
+from r3_keras.numerics.arrays import Tensor
 
-Tensor = Any
-POOLS, DROPOUT, _UNITS = 2, 0.4, 128
+# Of the query's inputs. Most items have few rows, which the network would otherwise learn by heart.
+DROPOUT = 0.4
+# Twice the default width. The pools do most of the work, and the hidden layer only corrects them.
+_HIDDEN_UNITS = 128
+# Initial standard deviations. The free vector starts small, so that text and fields shape the
+# embedding first. So does the hidden layer's output, so that the query starts as the pools' mean.
+_FREE_STD, _TEXT_STD, _FIELD_STD, _OUTPUT_STD = 0.02, 0.03, 0.1, 0.01
+# How fast each pool's attention falls with position at first: over about 3 items, and about 50.
+_POOL_DECAYS = (0.3, 0.02)
+# Popularity's initial weights, which add up to a half: the odds by which negatives are drawn.
+_COUNT_WEIGHTS = (0.1, 0.1, 0.2, 0.1)
+# A term that this many other items share has half of its full weight.
+_ITEMS_FOR_HALF_WEIGHT = 3
+# A term that makes the next item about seven times likelier then counts as 1.
+_TERM_WEIGHT_SCALE = 0.5
+# Caps an exponent, which would overflow single precision near 88.
+_MAX_LOGIT = 50.0
 
 
-def _normal(spread: float) -> Any:
-    return keras.initializers.RandomNormal(stddev=spread)
+def _normal(std: float) -> keras.initializers.Initializer:
+    return keras.initializers.RandomNormal(stddev=std)
 
 
 class ItemEmbedding(keras.layers.Layer):
     """Every item's vector, before it is given length 1."""
 
-    def __init__(
-        self,
-        width: int,
-        profiles: Array,
-        content: content_module.Content,
-        worth: Array,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, width: int, inputs: Inputs, **kwargs: object) -> None:
         super().__init__(**kwargs)
-        self._terms, self._own = content.terms.tocoo(), content.vectors
-        # A term of one item would be a second free embedding, which no new item could have.
-        sharing = np.maximum(np.bincount(self._terms.col, minlength=len(worth)), 1)
-        self._say = (worth / 2 * (sharing - 1) / (sharing + 2)).astype(np.float32)[:, None]
-        self.free = self.add_weight((len(profiles), width), _normal(0.02), name="free")
-        self.profiles = self.add_weight(profiles.shape, "zeros", trainable=False, name="profiles")
-        self.profiles.assign(profiles)
-        self.text_map, self.term_vectors, self.vector_map = (
-            self.add_weight((size, width), _normal(spread), name=name) if size else None
-            for name, size, spread in (
-                ("text_map", profiles.shape[1], 0.03),
-                ("term_vectors", self._terms.shape[1], 0.1),
-                ("vector_map", self._own.shape[1], 0.1),
-            )
+        self._terms, self._own_vectors = inputs.features.terms.tocoo(), inputs.features.vectors
+        # A term of one item would be a second free vector, which no new item could have.
+        others = np.maximum(np.bincount(self._terms.col, minlength=self._terms.shape[1]) - 1, 0)
+        weights = (
+            _TERM_WEIGHT_SCALE * inputs.term_weights * others / (others + _ITEMS_FOR_HALF_WEIGHT)
         )
+        self._term_weights = weights.astype(np.float32)[:, None]
+
+        def kernel(rows: int, std: float, name: str) -> keras.Variable | None:
+            return self.add_weight((rows, width), _normal(std), name=name) if rows else None
+
+        items, profile_width = shape = inputs.profiles.shape
+        self.free = self.add_weight((items, width), _normal(_FREE_STD), name="free")
+        self.profiles = self.add_weight(shape, "zeros", trainable=False, name="profiles")
+        self.profiles.assign(inputs.profiles)
+        self.text_map = kernel(profile_width, _TEXT_STD, "text_map")
+        self.term_vectors = kernel(self._terms.shape[1], _FIELD_STD, "term_vectors")
+        self.vector_map = kernel(self._own_vectors.shape[1], _FIELD_STD, "vector_map")
 
     def term_table(self) -> Tensor:
         """[terms, width] what each term adds."""
-        return ops.multiply(self.term_vectors, self._say)
+        return ops.multiply(self.term_vectors, self._term_weights)
 
-    def call(self, is_free: Tensor, uses: Tensor) -> Tensor:
-        """`is_free` [items] drops free embeddings, and `uses` [2] the text and the fields."""
-        total, terms = self.free * is_free[:, None], self._terms
+    def call(self, free_mask: Tensor, sources: Tensor) -> Tensor:
+        """`free_mask` [items] drops free vectors, and `sources` [2] the text and the fields."""
+        total, terms = self.free * free_mask[:, None], self._terms
+        uses_text, uses_fields = sources[0], sources[1]
         if self.text_map is not None:
-            total += ops.matmul(self.profiles, uses[0] * self.text_map)
+            total += ops.matmul(self.profiles, uses_text * self.text_map)
         if self.term_vectors is not None:
-            each = layers.lookup(uses[1] * self.term_table(), terms.col) * terms.data[:, None]
-            total += ops.segment_sum(each, terms.row, terms.shape[0])
+            vectors = layers.lookup(uses_fields * self.term_table(), terms.col)
+            total += ops.segment_sum(vectors * terms.data[:, None], terms.row, terms.shape[0])
         if self.vector_map is not None:
-            total += ops.matmul(self._own, uses[1] * self.vector_map)
+            total += ops.matmul(self._own_vectors, uses_fields * self.vector_map)
         return total
 
     def compute_output_shape(self, *_: tuple, **__: tuple) -> tuple:
@@ -76,31 +88,42 @@ class ItemEmbedding(keras.layers.Layer):
 class Query(keras.layers.Layer):
     """`query.query`, with its weights."""
 
-    def __init__(self, width: int, window: recent.Window, **kwargs: Any) -> None:
+    def __init__(self, width: int, window: recent.Window, **kwargs: object) -> None:
         super().__init__(**kwargs)
-        self._is_sequence, gaps, seen = window.is_sequence, recent.NO_GAP + 1, (POOLS + 1) * width
-        self.slots = self.add_weight((window.slots, POOLS), "zeros", name="slots")
-        self.slots.assign(-np.outer(np.arange(window.slots), [0.3, 0.02]))  # One short, one long.
-        self.gaps = self.add_weight((gaps, POOLS), "zeros", name="gaps")
-        self.hidden = self.add_weight((seen, _UNITS), _normal(seen**-0.5), name="hidden")
-        self.away = self.add_weight((gaps, _UNITS), "zeros", name="away")
-        self.out = self.add_weight((_UNITS, width), _normal(0.01), name="out")
-        self.gate = self.add_weight((1 + lists.HALF_LIVES,), "zeros", name="gate")
-        self.gate.assign([0, 0.1, 0.1, 0.2, 0.1])
-        self.gate_shifts = self.add_weight((gaps, *self.gate.shape), "zeros", name="gate_shifts")
+        self._is_sequence, inputs = window.is_sequence, (query.POOLS + 1) * width
 
-    def read(self, convert: Any) -> query.Weights:
+        def zeros(name: str, *shape: int) -> keras.Variable:
+            return self.add_weight(shape, "zeros", name=name)
+
+        def kernel(name: str, rows: int, columns: int, std: float) -> keras.Variable:
+            return self.add_weight((rows, columns), _normal(std), name=name)
+
+        self.slot_logits = zeros("slot_logits", window.slots, query.POOLS)
+        self.slot_logits.assign(-np.outer(np.arange(window.slots), _POOL_DECAYS))
+        self.age_logits = zeros("age_logits", recent.AGES, query.POOLS)
+        self.hidden_kernel = kernel("hidden_kernel", inputs, _HIDDEN_UNITS, inputs**-0.5)
+        self.hidden_bias_by_age = zeros("hidden_bias_by_age", recent.AGES, _HIDDEN_UNITS)
+        self.output_kernel = kernel("output_kernel", _HIDDEN_UNITS, width, _OUTPUT_STD)
+        self.gate = zeros("gate", 1 + HALF_LIVES)
+        self.gate.assign([0, *_COUNT_WEIGHTS])
+        self.gate_by_age = zeros("gate_by_age", recent.AGES, 1 + HALF_LIVES)
+
+    def read(self, convert: Callable[[keras.Variable], Tensor]) -> query.Weights:
         """The weights, each through `convert`."""
-        return query.Weights(
-            *(convert(getattr(self, f.name)) for f in dataclasses.fields(query.Weights))
-        )
+        names = (field.name for field in dataclasses.fields(query.Weights))
+        return query.Weights(**{name: convert(getattr(self, name)) for name in names})
 
     def call(
-        self, vectors: Tensor, pulls: Tensor, gaps: Tensor, kept: Tensor
+        self, vectors: Tensor, weights: Tensor, ages: Tensor, dropout_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        weights, kept = self.read(ops.convert_to_tensor), ops.where(kept, 1 / (1 - DROPOUT), 0.0)
         return query.query(
-            weights, vectors, pulls, gaps, is_sequence=self._is_sequence, kept=kept, ops=ops
+            self.read(ops.convert_to_tensor),
+            vectors,
+            weights,
+            ages,
+            is_sequence=self._is_sequence,
+            dropout_mask=ops.where(dropout_mask, 1 / (1 - DROPOUT), 0.0),
+            ops=ops,
         )
 
 
@@ -111,19 +134,19 @@ class SampledSoftmax(keras.layers.Layer):
         self, table: Tensor, queries: Tensor, gates: Tensor, batch: dict[str, Tensor]
     ) -> Tensor:
         """Rows come in groups that are close in time, and share the negatives' popularity."""
-        own = ops.sum(queries * layers.lookup(table, batch["target"]), axis=1)
-        own += ops.sum(gates * batch["target_popularity"], axis=1)
-        groups = ops.shape(batch["popularity"])[0]
+        target_scores = ops.sum(queries * layers.lookup(table, batch["target"]), axis=1)
+        target_scores += ops.sum(gates * batch["target_counts"], axis=1)
+        groups = ops.shape(batch["negative_counts"])[0]
         by_group = ops.matmul(
-            ops.reshape(gates, (groups, -1, lists.HALF_LIVES)), batch["popularity"]
+            ops.reshape(gates, (groups, -1, HALF_LIVES)), batch["negative_counts"]
         )
-        others = ops.matmul(queries, ops.transpose(layers.lookup(table, batch["negatives"])))
-        others += ops.reshape(by_group, ops.shape(others))
-        odds = ops.exp(ops.minimum(others - own[:, None], 50.0))
-        odds *= ops.where(batch["is_rival"], batch["stands_for"], 0.0)
+        scores = ops.matmul(queries, ops.transpose(layers.lookup(table, batch["negatives"])))
+        scores += ops.reshape(by_group, ops.shape(scores))
+        odds = ops.exp(ops.minimum(scores - target_scores[:, None], _MAX_LOGIT))
+        odds *= ops.where(batch["is_negative"], batch["importance"], 0.0)
         return ops.sum(batch["share"] * ops.log1p(ops.sum(odds, axis=1)), keepdims=True)
 
-    def compute_output_shape(self, *_: Any, **__: Any) -> tuple:
+    def compute_output_shape(self, *_: object, **__: object) -> tuple:
         return (1,)
 
 
@@ -136,36 +159,37 @@ class Network:
         objective: From one of `batches.Batches`' batches to its loss.
     """
 
-    def __init__(
-        self,
-        items: ids.IdIndex,
-        width: int,
-        window: recent.Window,
-        profiles: Array,
-        content: content_module.Content,
-        worth: Array,
-        negatives: int,
-    ) -> None:
-        self._items, slots = items, (window.slots,)
-        whole = {"history": slots, "gaps": slots, "target": (), "negatives": ()}
-        real = {"pulls": slots, "is_free": (), "uses": (), "share": (), "stands_for": ()}
-        real |= {"target_popularity": (lists.HALF_LIVES,)}
-        real |= {"popularity": (lists.HALF_LIVES, negatives)}
-        masks = {"kept": (POOLS + 1, width), "is_rival": (negatives,)}
-        inputs = {
-            name: keras.Input(shape, dtype=dtype, name=name)
-            for dtype, shapes in {"int32": whole, "float32": real, "bool": masks}.items()
-            for name, shape in shapes.items()
+    def __init__(self, inputs: Inputs, width: int, negatives: int) -> None:
+        self._items, slots = inputs.events.items, inputs.window.slots
+        shapes = {  # After the first axis, which the comments name where it is not the rows.
+            "history": ("int32", (slots,)),
+            "history_weights": ("float32", (slots,)),
+            "ages": ("int32", (slots,)),
+            "dropout_mask": ("bool", (query.POOLS + 1, width)),
+            "target": ("int32", ()),
+            "target_counts": ("float32", (HALF_LIVES,)),
+            "is_negative": ("bool", (negatives,)),
+            "share": ("float32", ()),
+            "negatives": ("int32", ()),  # Negatives.
+            "importance": ("float32", ()),  # Negatives.
+            "negative_counts": ("float32", (HALF_LIVES, negatives)),  # Groups.
+            "free_mask": ("float32", ()),  # Items.
+            "sources": ("float32", ()),  # Text and fields.
         }
-        self.item_embedding = ItemEmbedding(width, profiles, content, worth, name="item_embedding")
-        self.query = Query(width, window, name="query")
-        table = keras.layers.UnitNormalization()(
-            self.item_embedding(inputs["is_free"], inputs["uses"])
+        batch = {
+            name: keras.Input(shape, dtype=dtype, name=name)
+            for name, (dtype, shape) in shapes.items()
+        }
+        self.item_embedding = ItemEmbedding(width, inputs, name="item_embedding")
+        self.query = Query(width, inputs.window, name="query")
+        sums = self.item_embedding(batch["free_mask"], batch["sources"])
+        table = keras.layers.UnitNormalization()(sums)  # [items, width]
+        history = layers.lookup(table, batch["history"])  # [rows, slots, width]
+        queries, gates = self.query(
+            history, batch["history_weights"], batch["ages"], batch["dropout_mask"]
         )
-        recent_vectors = layers.lookup(table, inputs["history"])
-        queries, gates = self.query(recent_vectors, inputs["pulls"], inputs["gaps"], inputs["kept"])
-        loss = SampledSoftmax(name="sampled_softmax")(table, queries, gates, inputs)
-        self.objective = layers.objective(inputs, loss, loss)
+        loss = SampledSoftmax(name="sampled_softmax")(table, queries, gates, batch)
+        self.objective = layers.objective(batch, loss, loss)
 
     @property
     def item_ids(self) -> list[str]:
@@ -173,6 +197,6 @@ class Network:
         return self._items.strings()
 
     @property
-    def undecayed(self) -> list[Any]:
-        """The weights that decay leaves alone: all but the embedding and the two dense layers."""
-        return [w for w in self.query.weights if w.name not in ("hidden", "out")]
+    def undecayed(self) -> list[keras.Variable]:
+        """The weights that decay leaves alone: all but the embedding and the two kernels."""
+        return [weight for weight in self.query.weights if not weight.name.endswith("kernel")]

@@ -1,74 +1,89 @@
-"""From a user's recent items to their query. Keras trains this function, and NumPy serves it."""
+"""From a user's recent items to their query vector. Keras trains this, and NumPy serves it.
+
+The items' vectors are pooled by attention on their position and age, once for the short term and
+once for the long. A small network adds to the mean of the pools, and a gate, which goes by how long
+the user has been away, weighs the result against popularity.
+"""
 
 import dataclasses
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
-from r3_keras.numerics.arrays import Array
+from r3_keras.numerics.arrays import Array, Tensor
 
-TEMPERATURE = 0.15
+POOLS = 2
+# Cosines are divided by this. Lower makes the softmax sharper, and its gradients noisier.
+_TEMPERATURE = 0.15
+# Pooled unit vectors are short. This brings the hidden layer's inputs up to the size that its
+# initial weights expect, and its outputs back down.
+_HIDDEN_GAIN = 3
+# Added to the query's squared length before it is normalised, so that a weak history, such as one
+# disliked item, gives a short query, and no history gives none.
+_SOFTENING = 0.05
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Weights:
-    """The weights above the item embedding.
+    """The weights above the item embedding. Those "by age" go by the newest item's.
 
     Attributes:
-        slots: [slots, pools] each slot's say in each pool.
-        gaps: [gaps, pools] the same for how long ago an item was.
-        hidden: [(pools + 1) × width, units] from the pools and the last item.
-        away: [gaps, units] the hidden layer's bias, by how long the user has been away.
-        out: [units, width].
-        gate: [1 + half-lives] the log of the history's weight, and popularity's weights.
-        gate_shifts: [gaps, 1 + half-lives] added to those, by how long the user has been away.
+        slot_logits: [slots, POOLS] the attention on each position.
+        age_logits: [ages, POOLS] the attention on each item's own age.
+        hidden_kernel: [(POOLS + 1) × width, units] from the pools and the newest item.
+        hidden_bias_by_age: [ages, units].
+        output_kernel: [units, width].
+        gate: [1 + half-lives] the log of the history's weight, then popularity's weights.
+        gate_by_age: [ages, 1 + half-lives] added to those.
     """
 
-    slots: Array
-    gaps: Array
-    hidden: Array
-    away: Array
-    out: Array
+    slot_logits: Array
+    age_logits: Array
+    hidden_kernel: Array
+    hidden_bias_by_age: Array
+    output_kernel: Array
     gate: Array
-    gate_shifts: Array
+    gate_by_age: Array
 
 
 def query(
-    weights: Weights,
-    vectors: Any,
-    pulls: Any,
-    gaps: Any,
+    network: Weights,
+    vectors: Tensor,
+    weights: Tensor,
+    ages: Tensor,
     *,
     is_sequence: bool,
-    kept: Any = 1.0,
-    ops: Any = np,
-) -> tuple[Any, Any]:
-    """Pools the recent items twice, and adds what a small network makes of those and the last.
+    dropout_mask: Tensor = 1.0,
+    ops: ModuleType = np,
+) -> tuple[Tensor, Tensor]:
+    """The query [requests, width], and popularity's weights [requests, half-lives].
 
     Args:
-        weights: Arrays, or Keras's variables.
+        network: Arrays, or Keras's variables.
         vectors: [requests, slots, width] vectors of the recent items.
-        pulls: [requests, slots]; see `Recent`.
-        gaps: The same.
-        is_sequence: If not, every slot is alike.
-        kept: A dropout mask [requests, pools + 1, width].
+        weights: [requests, slots]; see `RecentItems`.
+        ages: The same.
+        is_sequence: If not, every slot is alike, and no item is the newest.
+        dropout_mask: [requests, POOLS + 1, width].
         ops: NumPy or `keras.ops`.
-
-    Returns:
-        The query [requests, width], and popularity's weights [requests, half-lives].
     """
-    order, away = float(is_sequence), gaps[:, 0]
-    say = ops.exp(order * weights.slots + ops.take(weights.gaps, gaps, axis=0))
-    say = say * ops.sign(pulls)[:, :, None]
-    say = say / (ops.sum(say, axis=1, keepdims=True) + 1e-6) * pulls[:, :, None]
-    pools = ops.matmul(ops.swapaxes(say, 1, 2), vectors)
-    last = vectors[:, :1] * (order * pulls[:, :1, None])
-    seen = ops.concatenate([pools, last], axis=1) * kept
-    hidden = 3 * ops.matmul(ops.reshape(seen, (-1, weights.hidden.shape[0])), weights.hidden)
-    hidden = ops.maximum(hidden + ops.take(weights.away, away, axis=0), 0)
-    joined = ops.mean(seen[:, :-1], axis=1) + ops.matmul(hidden, weights.out) / 3
-    gate = weights.gate + ops.take(weights.gate_shifts, away, axis=0)
-    # A weak history, such as one disliked item, gives a short query; none gives none.
-    length = ops.sqrt(ops.sum(joined * joined, axis=1, keepdims=True) + 0.05)
-    strength = ops.exp(gate[:, :1]) * ops.max(pulls, axis=1, keepdims=True) / TEMPERATURE
-    return joined / length * strength, gate[:, 1:]
+    # A set multiplies by 0 and does not skip, so that every weight has a gradient.
+    order_weight, newest_age = 1.0 if is_sequence else 0.0, ages[:, 0]
+
+    logits = order_weight * network.slot_logits + ops.take(network.age_logits, ages, axis=0)
+    attention = ops.exp(logits) * ops.sign(weights)[:, :, None]  # [requests, slots, POOLS]
+    attention = attention / (ops.sum(attention, axis=1, keepdims=True) + 1e-6) * weights[:, :, None]
+    pools = ops.matmul(ops.swapaxes(attention, 1, 2), vectors)
+    newest = vectors[:, :1] * (order_weight * weights[:, :1, None])
+    inputs = ops.concatenate([pools, newest], axis=1) * dropout_mask
+
+    flat = ops.reshape(inputs, (-1, network.hidden_kernel.shape[0]))
+    bias = ops.take(network.hidden_bias_by_age, newest_age, axis=0)
+    hidden = ops.maximum(_HIDDEN_GAIN * ops.matmul(flat, network.hidden_kernel) + bias, 0)
+    residual = ops.matmul(hidden, network.output_kernel) / _HIDDEN_GAIN
+    direction = ops.mean(inputs[:, :POOLS], axis=1) + residual
+
+    gate = network.gate + ops.take(network.gate_by_age, newest_age, axis=0)
+    length = ops.sqrt(ops.sum(direction * direction, axis=1, keepdims=True) + _SOFTENING)
+    strength = ops.exp(gate[:, :1]) * ops.max(weights, axis=1, keepdims=True) / _TEMPERATURE
+    return direction / length * strength, gate[:, 1:]

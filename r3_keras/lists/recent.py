@@ -1,35 +1,64 @@
 """A request as the list model sees it: the user's latest items, and how long ago they were."""
 
-from __future__ import annotations
-
 import dataclasses
 
 import numpy as np
 
-from r3_keras.data import datasets
-from r3_keras.data import history as history_module
+from r3_keras.data.events import Events
+from r3_keras.data.requests import Requests
+from r3_keras.data.times import DAY, NOW
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
-# A gap is counted in doublings of an hour, up to `LONGEST_GAP`. An empty slot has `NO_GAP`.
-LONGEST_GAP, NO_GAP = 16, 17
-_LEAST_PULL = 0.1
+# An item's age is counted in doublings of an hour, up to 7 years. An empty slot has the next value.
+MAX_AGE, EMPTY = 16, 17
+AGES = EMPTY + 1
+# How many of the latest items count. Each costs training time, and in a sequence the older ones
+# add little. A set has no older ones, so it needs more.
+_SEQUENCE_SLOTS, _SET_SLOTS = 20, 50
+# The weight of an item with the lowest rating. It is not 0, since the user did choose the item.
+_DISLIKED_WEIGHT = 0.1
+# A rating is a liked one from the middle of the scale up, or from this quantile if that is lower.
+_LIKED_QUANTILE = 0.75
+# Ages below this quantile of the training rows' are too rare to learn, and count as that age.
+_MIN_AGE_QUANTILE = 0.02
+# An account whose last row is so much later than every other account's has a wrong date.
+_MAX_LEAD = 30 * DAY
 
 
-def present_of(rows: datasets.Reviews) -> float:
-    """The time of the newest row, unless one account stands alone a month after all the others.
+def ages_of(seconds: Array) -> Array:
+    """Lengths of time as ages. An unknown one is the greatest."""
+    return np.fmin(np.log2(1 + np.maximum(seconds, 0) / 3600), MAX_AGE).astype(np.int32)
 
-    That is a wrong date, which must not make everyone else look long gone.
+
+@dataclasses.dataclass(frozen=True)
+class Clock:
+    """Where a log stands in time.
+
+    Attributes:
+        newest: The time of its newest row.
+        now: What ages run up to in a request with no time: `newest`, unless that is a wrong date,
+            which must not make everyone else look long gone.
+        min_age: The least that training saw often.
     """
-    times = rows.sort_times
-    others = times[rows.user_rows != rows.user_rows[times.argmax()]].max(initial=-np.inf)
-    is_alone = np.isfinite(others) and times.max() > others + 30 * datasets.DAY
-    return float(others if is_alone else times.max())
+
+    newest: float
+    now: float
+    min_age: int
+
+    @classmethod
+    def of(cls, events: Events, min_age: int) -> Clock:
+        """The clock after these rows."""
+        times = events.sort_times
+        is_other_user = events.user_rows != events.user_rows[times.argmax()]
+        newest, newest_of_others = times.max(), times[is_other_user].max(initial=-np.inf)
+        is_wrong = np.isfinite(newest_of_others) and newest > newest_of_others + _MAX_LEAD
+        return cls(float(newest), float(newest_of_others if is_wrong else newest), min_age)
 
 
-def gaps_of(seconds: Array) -> Array:
-    """Lengths of time as gaps. An unknown one is the longest."""
-    return np.fmin(np.log2(1 + np.maximum(seconds, 0) / 3600), LONGEST_GAP).astype(np.int32)
+def has_times(events: Events) -> bool:
+    """Whether the rows' times can tell any two of them apart."""
+    return bool(np.fmin.reduce(events.times) < np.fmax.reduce(events.times))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,87 +68,124 @@ class Window:
     Attributes:
         slots: How many of the latest items count.
         is_sequence: Whether their order means anything. If not, they are a set.
-        newest: The time of the newest row, or NaN where the rows have no times to tell apart.
-        liking: The lowest rating, and the one from which an item pulls in full.
-        shortest_gap: The shortest that training saw often. A shorter one counts as that.
-        present: From `present_of`. By default, gaps run up to it.
+        lowest_rating: The bottom of the scale.
+        liked_rating: From this rating up, an item has its full weight.
+        clock: None where the rows have no times. Every age is then 0, and every request is now.
     """
 
     slots: int
     is_sequence: bool
-    newest: float
-    liking: tuple[float, float]
-    shortest_gap: int = 0
-    present: float = np.nan
+    lowest_rating: float
+    liked_rating: float
+    clock: Clock | None
 
-    def pulls(self, ratings: Array) -> Array:
-        """How hard items pull: a tenth at the lowest rating, and in full with none."""
-        low, full = self.liking
-        share = np.where(ratings < full, (ratings - low) / ((full - low) or 1), 1)
-        return (_LEAST_PULL + (1 - _LEAST_PULL) * np.maximum(share, 0)).astype(np.float32)
-
-    def read(
-        self, history: history_module.History, places: Array, lengths: Array, moments: Array
-    ) -> Recent:
-        """The requests whose slots hold the history's rows `places`, as far as `lengths` go."""
-        filled = np.arange(self.slots) < lengths[:, None]
-        places = places * filled
-        is_default = moments == np.nextafter(self.newest, np.inf)
-        ends = np.where(is_default, np.fmin(self.present, moments), moments)
-        gaps = np.maximum(gaps_of(ends[:, None] - history.times[places]), self.shortest_gap)
-        gaps *= not np.isnan(self.newest)
-        return Recent(
-            items=history.item_rows[places],
-            pulls=self.pulls(history.ratings[places]) * filled,
-            gaps=np.where(filled, gaps, NO_GAP).astype(np.int32),
-            lengths=lengths,
-            moments=moments,
+    @classmethod
+    def of(cls, train: Events, scale: tuple[float, float], *, is_timed: bool) -> Window:
+        """The window that suits these rows."""
+        lowest, liked, clock = 0.0, 0.0, None
+        if len(ratings := train.rated().ratings):
+            lowest = scale[0]
+            liked = min(sum(scale) / 2, float(np.quantile(ratings, _LIKED_QUANTILE)))
+        if is_timed:
+            ages = ages_of(np.diff(train.times)[np.diff(train.user_rows) == 0])
+            clock = Clock.of(train, int(np.quantile(ages, _MIN_AGE_QUANTILE)) if len(ages) else 0)
+        is_sequence = is_timed or train.sequence is not None
+        return cls(
+            _SEQUENCE_SLOTS if is_sequence else _SET_SLOTS, is_sequence, lowest, liked, clock
         )
 
-    def of_users(self, history: history_module.History, user_rows: Array, moments: Array) -> Recent:
-        """Each user's latest rows up to their moment. An unknown user has none."""
-        starts, lengths = (values[user_rows] for values in history.spans)
-        if (moments < self.newest).any():
-            who, places = history.rows_of(user_rows)
-            lengths = lengths - np.bincount(
-                who[history.times[places] > moments[who]], None, len(starts)
-            )
-        places = (starts + lengths)[:, None] - 1 - np.arange(self.slots)
-        return self.read(history, places, lengths, moments)
+    def after(self, events: Events) -> Window:
+        """The same window, with the clock of these rows."""
+        return dataclasses.replace(self, clock=self.clock and Clock.of(events, self.clock.min_age))
+
+    def times_of(self, events: Events) -> Array:
+        """The time at which each row counts as a request."""
+        return events.sort_times if self.clock else np.full(len(events), NOW)
+
+    def request_times(self, times: Array) -> Array:
+        """The times that a caller gave. The newest row's own means now, which is just after it."""
+        if self.clock is None:
+            return np.full(len(times), NOW)
+        return np.where(times == self.clock.newest, NOW, times)
+
+    def is_past(self, times: Array) -> Array:
+        """Marks the times that are not after the newest row's."""
+        return times <= self.clock.newest if self.clock else np.zeros(len(times), bool)
+
+    def weights(self, ratings: Array) -> Array:
+        """How much items count in a history: less below a liked rating, and in full with none."""
+        span = (self.liked_rating - self.lowest_rating) or 1
+        liking = np.where(ratings < self.liked_rating, (ratings - self.lowest_rating) / span, 1)
+        weights = _DISLIKED_WEIGHT + (1 - _DISLIKED_WEIGHT) * np.maximum(liking, 0)
+        return weights.astype(np.float32)
+
+    def read(self, events: Events, positions: Array, lengths: Array, times: Array) -> RecentItems:
+        """The rows at [requests, slots] `positions`, for histories of these `lengths`."""
+        is_filled = np.arange(self.slots) < lengths[:, None]
+        positions = np.where(is_filled, positions, 0)
+        ages = np.zeros(positions.shape, np.int32)
+        if self.clock:
+            ends = np.where(times == NOW, self.clock.now, times)
+            ages = np.maximum(ages_of(ends[:, None] - events.times[positions]), self.clock.min_age)
+        return RecentItems(
+            items=events.item_rows[positions],
+            weights=np.where(is_filled, self.weights(events.ratings[positions]), np.float32(0)),
+            ages=np.where(is_filled, ages, np.int32(EMPTY)),
+            lengths=lengths,
+            times=times,
+        )
+
+    def of_requests(self, events: Events, requests: Requests) -> RecentItems:
+        """Each user's latest rows up to the time of their request, and then their session."""
+        starts, lengths = events.spans_of(requests.user_rows, until=requests.times)
+        positions = (starts + lengths)[:, None] - 1 - np.arange(self.slots)
+        recent = self.read(events, positions, lengths, requests.times)
+        if not len(requests.session_items):
+            return recent
+        counts = np.bincount(requests.session_owners, minlength=len(requests))
+        return recent.followed_by(
+            counts, requests.session_items, self.clock.min_age if self.clock else 0
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Recent:
-    """A block of requests. Slots run from the newest item back.
+class RecentItems:
+    """The histories of some requests. Slots run from the newest item back.
 
     Attributes:
         items: [requests, slots] item rows.
-        pulls: [requests, slots] how hard each pulls; 0 for an empty slot.
-        gaps: [requests, slots] how long ago each was.
-        lengths: [requests] how many rows each user had by then.
-        moments: [requests] Unix seconds; infinite where the rows have no times.
+        weights: [requests, slots] from `Window.weights`; 0 for an empty slot.
+        ages: [requests, slots] from `ages_of`, or `EMPTY`.
+        lengths: [requests] how many rows each user had by then, in the slots or not.
+        times: [requests] Unix seconds, or `NOW`.
     """
 
     items: Array
-    pulls: Array
-    gaps: Array
+    weights: Array
+    ages: Array
     lengths: Array
-    moments: Array
+    times: Array
 
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def take(self, rows: Array | slice) -> Recent:
+    def take(self, rows: Array | slice) -> RecentItems:
         """Some of the requests."""
-        return Recent(*(values[rows] for values in vars(self).values()))
+        return RecentItems(*(values[rows] for values in vars(self).values()))
 
-    def followed_by(self, counts: Array, item_rows: Array, gap: int) -> Recent:
+    def followed_by(self, counts: Array, item_rows: Array, age: int) -> RecentItems:
         """With each request's `counts` items just seen, which lie end to end and oldest first."""
-        slots = np.arange(self.items.shape[1]) - counts[:, None]
-        is_old, old = slots >= 0, np.maximum(slots, 0)
-        new = np.append(item_rows, 0)[np.maximum(arrays.starts_of(counts)[:, None] - 1 - slots, 0)]
-        items, pulls, gaps = (
-            np.where(is_old, np.take_along_axis(values, old, 1), fresh).astype(values.dtype)
-            for values, fresh in ((self.items, new), (self.pulls, 1), (self.gaps, gap))
+        old_slots = np.arange(self.items.shape[1]) - counts[:, None]  # Negative for a new item.
+        new_items = item_rows.take(arrays.starts_of(counts)[:, None] - 1 - old_slots, mode="clip")
+
+        def shifted(old: Array, new: Array | int) -> Array:
+            moved = np.take_along_axis(old, np.maximum(old_slots, 0), axis=1)
+            return np.where(old_slots >= 0, moved, new).astype(old.dtype)
+
+        return RecentItems(
+            items=shifted(self.items, new_items),
+            weights=shifted(self.weights, 1),
+            ages=shifted(self.ages, age),
+            lengths=self.lengths + counts,
+            times=self.times,
         )
-        return Recent(items, pulls, gaps, self.lengths + counts, self.moments)

@@ -1,1 +1,1 @@
-"""Trained tables to answers, in NumPy alone."""
+"""`Model`: it holds the parts, answers requests, and is saved, loaded and migrated."""

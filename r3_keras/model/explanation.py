@@ -1,4 +1,4 @@
-"""Why an item is on a list, and why its stars are what they are."""
+"""Why an item is on a list, and why its predicted rating is what it is."""
 
 import dataclasses
 import html
@@ -6,19 +6,21 @@ import html
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import catalogue, factors, ids, keywords
-from r3_keras.lists import because, recommending
-from r3_keras.model import model as model_module
+from r3_keras.data import catalogue, ids
+from r3_keras.data.keywords import Keywords
+from r3_keras.data.requests import Requests
+from r3_keras.lists import reasons as list_reasons
+from r3_keras.model.model import Model
+from r3_keras.model.options import ListOptions
+from r3_keras.ratings import answers
 
-# The least fall in score for which an item is named, and the most items that are.
-_LEAST_SHARE, _MOST_NAMED = 0.15, 2
 _STYLE = """body{font:16px/1.55 system-ui,sans-serif;max-width:46em;margin:2em auto;padding:0 1em}
 td{padding:.1em 1.5em .1em 0}blockquote{margin:1.2em 0;padding-left:1em;border-left:3px solid #ccc;
 white-space:pre-wrap;overflow-wrap:anywhere}mark{color:inherit;border-radius:3px}"""
 
 
 @dataclasses.dataclass(frozen=True)
-class Review:
+class ShadedReview:
     """A review cut into pieces that join up to its text, each with its weight."""
 
     rating: float
@@ -53,10 +55,10 @@ class Explanation:
         title: Its title in the catalogue, or else its ID.
         user: The user's ID, or None for an average user.
         parts: Terms that add up to `prediction`: "mean", "user", "item", "interaction", and
-            "scale", the change made by the link and by clipping. Empty with no stars.
-        prediction: The predicted rating, if the model has stars.
+            "scale", the change made by the link and by clipping. Empty with no ratings.
+        prediction: The predicted rating, if the model has ratings.
         because: The recent items that lift it most on the user's list.
-        reason: Those in a sentence; None with no ranking part.
+        reason: Those in a sentence; None with no list model.
         kind: What `words` holds: "keywords", which set the item's reviews apart; "attention",
             the phrases that the paper's review head attends to; or "none".
         words: With their weights.
@@ -72,7 +74,7 @@ class Explanation:
     reason: str | None
     kind: str
     words: list[tuple[str, float]]
-    reviews: list[Review] = dataclasses.field(default_factory=list)
+    reviews: list[ShadedReview] = dataclasses.field(default_factory=list)
 
     def _summary(self) -> tuple[str, list[tuple[str, str]], list[tuple[str, str]]]:
         title = f"{self.title}, for {'an average user' if self.user is None else self.user}"
@@ -137,21 +139,14 @@ class Explanation:
         )
 
 
-def _parts(model: model_module.Model, user_row: int, item_row: int) -> dict[str, float]:
+def _terms(model: Model, user_row: int, item_row: int) -> dict[str, float]:
     """The item's term is taken from the mean of all ratings, which `r3 info` prints."""
     tables = model.folded("explain")
-    u, v = tables.vectors[0][user_row], tables.vectors[1][item_row]
     mean = model.facts.data.mean_rating if model.facts.data else None
-    mean = tables.mean if mean is None else mean
-    parts = {"mean": mean, "user": float(u[0]), "item": float(v[1]) + tables.mean - mean}
-    parts["interaction"] = float(u[2:] @ v[2:])
-    prediction = tables.predict_rows(np.array([user_row]), np.array([item_row]))[0]
-    return parts | {"scale": float(prediction) - sum(parts.values())}
+    return answers.terms(tables, user_row, item_row, tables.mean if mean is None else mean)
 
 
-def _shared(
-    model: model_module.Model, words: keywords.Keywords | None, pair: list[int], top: int
-) -> list[str]:
+def _shared(model: Model, words: Keywords | None, pair: list[int], top: int) -> list[str]:
     found = []
     for field in (field for field in model.catalogue.fields if field.kind == "category"):
         first, second = (cell.split(catalogue.SEPARATOR) for cell in field.strings(np.array(pair)))
@@ -163,25 +158,17 @@ def _shared(
 
 
 def _reasons(
-    model: model_module.Model,
-    rows: tuple[int, int],
-    request: recommending.Request,
-    words: keywords.Keywords | None,
-    top: int,
+    model: Model, request: Requests, item_row: int, words: Keywords | None, top: int
 ) -> list[Reason]:
-    item_rows, pulls, shares = because.shares(model, *rows, request)
-    named = [
-        at for at in np.argsort(-shares) if shares[at] >= _LEAST_SHARE and item_rows[at] != rows[1]
-    ]
     return [
         Reason(
-            item=model.items.strings(item_rows[[at]])[0],
-            title=model.catalogue.titles(item_rows[[at]])[0],
-            share=float(shares[at]),
-            liked=bool(pulls[at] == 1),
-            shared=_shared(model, words, [rows[1], int(item_rows[at])], top),
+            item=model.items.strings(np.array([cause.item_row]))[0],
+            title=model.catalogue.titles(np.array([cause.item_row]))[0],
+            share=cause.fall,
+            liked=cause.liked,
+            shared=_shared(model, words, [item_row, cause.item_row], top),
         )
-        for at in named[:_MOST_NAMED]
+        for cause in list_reasons.causes(model.recommender, request, item_row)
     ]
 
 
@@ -193,36 +180,43 @@ def _sentence(reasons: list[Reason]) -> str:
 
 
 def explain(
-    model: model_module.Model,
+    model: Model,
     item: str,
     user: str | None = None,
     *,
+    after: ids.Ids | None = None,
+    at: object = None,
     top: int = 10,
-    request: recommending.Request | None = None,
-    words: keywords.Keywords | None = None,
+    words: Keywords | None = None,
 ) -> Explanation:
     """Explains an item from the model alone, with `words` in place of its own if they are given."""
     errors.at_least(1, top=top)
-    user_row, item_row = int(model.users.rows([user])[0]), int(model.items.rows([item])[0])
-    request = request or recommending.Request()
-    for side, name, row in (("item", item, item_row), ("user", user, user_row)):
-        if name is not None and row == ids.UNKNOWN and not (side == "user" and request.after):
-            raise errors.InputError(
-                f"The model does not know the {side} {errors.quote(name)}; check the ID."
-            )
-    has_lists, words = model.lists is not None and "history" in model.parts, words or model.keywords
-    has_stars = isinstance(model.stars, factors.FactorModel) or model.lists is None
-    parts = _parts(model, user_row, item_row) if has_stars else {}
-    reasons = _reasons(model, (user_row, item_row), request, words, top) if has_lists else []
-    own = list(words.of_item(item_row).items())[:top] if words else []
+    user_rows, item_row = model.users.rows([user]), int(model.items.rows([item])[0])
+    if item_row == ids.UNKNOWN:
+        raise _unknown("item", item)
+    if user is not None and user_rows[0] == ids.UNKNOWN and after is None:
+        raise _unknown("user", user)
+    words, reasons, sentence = words or model.parts.keywords.get(), [], None
+    if model.lists and model.history and (user is not None or after is not None):
+        options = ListOptions(at=at, after=None if after is None else [after])
+        reasons = _reasons(model, options.requests(model, user_rows), item_row, words, top)
+        sentence = _sentence(reasons)
+    # A model with neither tables nor lists is refused by `_terms`.
+    terms = _terms(model, user_rows[0], item_row) if model.parts.ratings or not model.lists else {}
     return Explanation(
         item=ids.canonical(item),
         title=model.catalogue.titles(np.array([item_row]))[0],
         user=None if user is None else ids.canonical(user),
-        parts=parts,
-        prediction=sum(parts.values()) if parts else None,
+        parts=terms,
+        prediction=sum(terms.values()) if terms else None,
         because=reasons,
-        reason=_sentence(reasons) if has_lists and (user is not None or request.after) else None,
+        reason=sentence,
         kind="keywords" if words else "none",
-        words=own,
+        words=list(words.of_item(item_row).items())[:top] if words else [],
+    )
+
+
+def _unknown(side: str, name: str) -> errors.InputError:
+    return errors.InputError(
+        f"The model does not know the {side} {errors.quote(name)}; check the ID."
     )

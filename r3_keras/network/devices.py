@@ -6,11 +6,10 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from r3_keras import errors
 from r3_keras.network import keras
 from r3_keras.numerics import machine
+from r3_keras.numerics.arrays import Array, Tensor
 
 
 def on_tensorflow() -> bool:
@@ -79,7 +78,7 @@ def is_chief(distribute: bool) -> bool:
     return not distribute or bool(strategy().extended.should_checkpoint)
 
 
-def compiled(model: keras.Model) -> Callable[[Any], np.ndarray]:
+def compiled(model: keras.Model) -> Callable[[Tensor], Array]:
     """The model as an XLA-compiled function, which waits for the device and returns NumPy."""
     if not on_tensorflow():
         return model.predict_on_batch

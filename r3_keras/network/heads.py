@@ -18,7 +18,7 @@ class Head:
         targets: What to predict, for every training row.
         inputs: From training rows to the model's inputs.
         notes: What a result should say of this head.
-        stored: Arrays to keep in the model folder, once trained.
+        stored: Gives what a model keeps of the trained head, if anything.
     """
 
     name: str
@@ -27,4 +27,4 @@ class Head:
     targets: Array
     inputs: Callable[[Array], Arrays]
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
-    stored: Callable[[], Arrays] = dict
+    stored: Callable[[], object] = lambda: None

@@ -1,14 +1,12 @@
 """Layers and losses that several networks use."""
 
-from typing import Any
-
 import numpy as np
 
+from r3_keras.data.events import Standardisation
 from r3_keras.network import keras, ops
 from r3_keras.numerics import arrays
-from r3_keras.numerics.arrays import Array
+from r3_keras.numerics.arrays import Array, Tensor
 
-Tensor = Any
 WINDOW = 3
 
 
@@ -38,7 +36,12 @@ def frozen_table(values: Array, name: str) -> keras.layers.Embedding:
 class Filters(keras.layers.Layer):
     """[words, width] vectors to [words, WINDOW × filters]: what each adds at each window place."""
 
-    def __init__(self, filters: int, initializer: Any = "glorot_uniform", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        filters: int,
+        initializer: str | keras.initializers.Initializer = "glorot_uniform",
+        **kwargs: object,
+    ) -> None:
         super().__init__(**kwargs)
         self._filters, self._initializer = filters, initializer
 
@@ -74,7 +77,7 @@ def predict_ratings(
     scoring: keras.Model,
     vectors: tuple[Array, Array],
     rows: tuple[Array, Array],
-    moments: tuple[float, float],
+    standardisation: Standardisation,
     scale: tuple[float, float],
 ) -> Array:
     """Ratings from a model that maps a user's and an item's vector to a standardised score."""
@@ -82,4 +85,4 @@ def predict_ratings(
     for part in arrays.slices(len(scores), 65_536):
         pair = [table[own[part]] for table, own in zip(vectors, rows, strict=True)]
         scores[part] = value(scoring(pair))
-    return np.clip(moments[0] + moments[1] * scores, *scale)
+    return np.clip(standardisation.undo(scores), *scale)

@@ -1,13 +1,12 @@
 """Epochs of Adam with early stopping, resumable after any one, and Keras's callbacks on them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.holdout import Holdout, Predictor
 from r3_keras.evaluation import metrics, stopping
 from r3_keras.network import keras, layers, steps
 from r3_keras.numerics import progress
@@ -15,13 +14,13 @@ from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.storage import checkpoints
 
 # From an epoch's mean raw errors to its validation loss, if any, a log line, and named figures.
-Review = Callable[[Array], tuple[float | None, str, dict[str, float]]]
+Judge = Callable[[Array], tuple[float | None, str, dict[str, float]]]
 
 
 def fit(
     trainer: steps.Trainer,
     batches: Callable[[steps.Share], Iterator[Arrays]],
-    review: Review,
+    judge: Judge,
     *,
     epochs: int,
     patience: int,
@@ -30,14 +29,14 @@ def fit(
     length: int,
     least_gain: float = 0.0,
     anneal: bool = False,
-    callbacks: Sequence[Any] = (),
+    callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> stopping.Outcome:
     """Trains, then restores the best epoch (the last, with no validation).
 
     Args:
         trainer: Takes the steps.
         batches: One epoch's.
-        review: Judges an epoch.
+        judge: Judges an epoch.
         epochs: The most epochs.
         patience: Epochs with no lower loss before stopping.
         seed: Draws the batches.
@@ -74,7 +73,7 @@ def fit(
             raise errors.TrainingError(
                 f"Training diverged in epoch {number + 1}; lower the learning rate."
             )
-        loss, line, figures = review(np.array(raw))
+        loss, line, figures = judge(np.array(raw))
         logging.info("epoch %d: %s", number + 1, line)
         hooks.on_epoch_end(number, {"loss": total, **figures})
         return loss
@@ -94,22 +93,21 @@ def fit(
         hooks.on_train_end()
 
 
-def rating_review(
-    predictor: Callable[[], datasets.Predictor],
-    validation: datasets.Ratings | None,
-    scale: tuple[float, float],
+def judge_by_rmse(
+    predictor: Callable[[], Predictor],
+    data: Holdout,
     describe: Callable[[Array], str] = lambda raw: f"rating error {raw[0]:.4f}",
     tasks: Sequence[str] = ("rating",),
-) -> Review:
-    """A `review` for `fit` that goes by the RMSE of the network as it stands."""
+) -> Judge:
+    """A `Judge` that goes by the validation RMSE of the network as it stands."""
 
-    def review(raw: Array) -> tuple[float | None, str, dict[str, float]]:
+    def judge(raw: Array) -> tuple[float | None, str, dict[str, float]]:
         line = f"{describe(raw)}, as shares of the ratings' variance"
         names = (f"{task.replace(' ', '_')}_error" for task in tasks)
         figures = dict(zip(names, raw.tolist(), strict=True))
-        if not validation:
+        if not len(data.validation):
             return None, line, figures
-        rmse = metrics.rmse(metrics.residuals(predictor(), validation, scale))
+        rmse = metrics.validation_rmse(predictor(), data)
         return rmse, f"{line}; validation RMSE {rmse:.4f}", figures | {"val_rmse": rmse}
 
-    return review
+    return judge

@@ -1,7 +1,5 @@
 """Adam's steps on an objective, on one device or many."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools
@@ -9,14 +7,13 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from r3_keras import errors
 from r3_keras.network import devices, keras, layers, tables
 from r3_keras.numerics import parallel
-from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.numerics.arrays import Array, Arrays, Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,12 +65,12 @@ class Trainer:
     def __init__(
         self,
         objective: keras.Model,
-        learning_rate: Any,
+        learning_rate: float,
         *,
         distribute: bool = False,
         xla: bool = True,
         weight_decay: float | None = None,
-        undecayed: Sequence[Any] = (),
+        undecayed: Sequence[keras.Variable] = (),
     ) -> None:
         self.objective, self.weights, self._xla = objective, objective.trainable_weights, xla
         self._strategy = devices.strategy() if distribute else None
@@ -100,24 +97,24 @@ class Trainer:
         for at, variable in enumerate(self._state):
             variable.assign(snapshot[str(at)])
 
-    def _jax_step(self) -> Callable[[list[Arrays]], Any]:
+    def _jax_step(self) -> Callable[[list[Arrays]], Tensor]:
         import jax
 
         groups = self.weights, self.objective.non_trainable_variables, self.optimizer.variables
 
-        def loss(weights: Any, frozen: Any, batch: Arrays) -> Any:
+        def loss(weights: Tensor, frozen: Tensor, batch: Arrays) -> Tensor:
             out, frozen, penalties = self.objective.stateless_call(
                 weights, frozen, batch, training=True, return_losses=True
             )
             return out[0, 0] + sum(penalties), (out[0], frozen)
 
         @functools.partial(jax.jit, donate_argnums=(0, 1, 2))
-        def compiled(weights: Any, frozen: Any, adam: Any, batch: Arrays) -> Any:
+        def compiled(weights: Tensor, frozen: Tensor, adam: Tensor, batch: Arrays) -> Tensor:
             found, (out, frozen) = jax.grad(loss, has_aux=True)(weights, frozen, batch)
             weights, adam = self.optimizer.stateless_apply(adam, found, weights)
             return out, [*weights, *frozen, *adam]
 
-        def step(batches: list[Arrays]) -> Any:
+        def step(batches: list[Arrays]) -> Tensor:
             out, values = compiled(*([own.value for own in group] for group in groups), batches[0])
             for variable, value in zip(itertools.chain(*groups), values, strict=True):
                 variable.assign(value)
@@ -125,12 +122,12 @@ class Trainer:
 
         return step
 
-    def _tensorflow_step(self) -> Callable[[list[Arrays]], Any]:
+    def _tensorflow_step(self) -> Callable[[list[Arrays]], Tensor]:
         import tensorflow as tf
 
         strategy, weights = self._strategy, [*self._others, *(own.table for own in self._tables)]
 
-        def step(batch: Arrays) -> Any:
+        def step(batch: Arrays) -> Tensor:
             with tf.GradientTape() as tape, contextlib.ExitStack() as stack:
                 for own in self._tables:
                     stack.enter_context(own.unpenalised())
@@ -145,7 +142,7 @@ class Trainer:
         if strategy is None:
             compiled = tf.function(step, jit_compile=self._xla, autograph=False)
 
-            def alone(batches: list[Arrays]) -> Any:
+            def alone(batches: list[Arrays]) -> Tensor:
                 out, found = compiled(batches[0])
                 for own, gradient in zip(self._tables, found, strict=True):
                     own.add(*gradient)
@@ -160,7 +157,7 @@ class Trainer:
         self._local = [int(number) for number in strategy.experimental_local_results(numbers)]
 
         @tf.function(autograph=False, reduce_retracing=True)
-        def mirrored(batches: list[Arrays]) -> Any:
+        def mirrored(batches: list[Arrays]) -> Tensor:
             own = strategy.experimental_distribute_values_from_function(
                 lambda context: batches[self._local.index(context.replica_id_in_sync_group)]
             )
@@ -168,7 +165,7 @@ class Trainer:
 
         return lambda batches: self._together(lambda: mirrored(batches))
 
-    def _together(self, work: Callable[[], Any]) -> Any:
+    def _together(self, work: Callable[[], Tensor]) -> Tensor:
         import tensorflow as tf
 
         try:
@@ -196,7 +193,7 @@ class Trainer:
 
     def each_step(
         self, batches: Callable[[Share], Iterator[Arrays]], seed: int, number: int
-    ) -> Iterator[Callable[[], Any]]:
+    ) -> Iterator[Callable[[], Tensor]]:
         """Yields one epoch's steps. Each, when called, returns the loss and each task's error."""
         streams = zip(
             *(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True
@@ -207,7 +204,7 @@ class Trainer:
             own.flush()
 
 
-def _by_rows(gradient: Any) -> tuple[Any, Any]:
+def _by_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
     """A table's gradient as rows and their values. Only a lookup gives a sparse one."""
     if hasattr(gradient, "indices"):
         return gradient.indices, gradient.values

@@ -7,17 +7,16 @@ rows, a few batches' gradients make one step, scaled so that it stands for as ma
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from r3_keras.network import keras, layers
+from r3_keras.numerics.arrays import Tensor
 
-Tensor = Any
 LEAST_SIZE, MOST_POOLED = 500_000, 16
 # Batches are pooled until they have touched about one row in this many.
 _SPARSE = 8
 
 
-def large(objective: keras.Model) -> list[Any]:
+def large(objective: keras.Model) -> list[keras.Variable]:
     """The trained tables that are worth it: large `Embedding`s under a plain `layers.Penalty`."""
     return [
         weight
@@ -32,7 +31,7 @@ def large(objective: keras.Model) -> list[Any]:
 class Adam:
     """Steps one table, with the settings and the step count of a Keras optimiser."""
 
-    def __init__(self, optimizer: keras.optimizers.Adam, table: Any) -> None:
+    def __init__(self, optimizer: keras.optimizers.Adam, table: keras.Variable) -> None:
         import tensorflow as tf
 
         self._optimizer, self.table, self._penalty = optimizer, table, table.regularizer
@@ -66,7 +65,10 @@ class Adam:
         import tensorflow as tf
 
         own, table = self._optimizer, self.table.value
-        count, pull = tf.cast(own.iterations, "float32"), 2 * self._penalty.strength * table
+        count, penalty_gradient = (
+            tf.cast(own.iterations, "float32"),
+            2 * self._penalty.strength * table,
+        )
         tf.raw_ops.ResourceApplyAdam(
             var=table.handle,
             m=self.moments[0].value.handle,
@@ -77,5 +79,5 @@ class Adam:
             beta1=own.beta_1**batches,
             beta2=own.beta_2**batches,
             epsilon=own.epsilon / batches**0.5,
-            grad=tf.tensor_scatter_nd_add(pull, rows[:, None], values / batches),
+            grad=tf.tensor_scatter_nd_add(penalty_gradient, rows[:, None], values / batches),
         )

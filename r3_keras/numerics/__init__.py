@@ -1,1 +1,1 @@
-"""Array helpers, threads and the link."""
+"""Array helpers, ridge solves, top-k, threads and the link."""

@@ -9,6 +9,8 @@ import numpy.typing as npt
 
 Array = npt.NDArray[Any]
 Arrays = dict[str, Array]
+# A value of whichever library runs the code: NumPy, or Keras and its back end.
+Tensor = Any
 
 
 def slices(length: int, size: int) -> Iterator[slice]:
@@ -33,6 +35,24 @@ def places_in_runs(lengths: Array) -> Array:
     return ranges(np.zeros(len(lengths), np.int64), lengths)
 
 
+def places_among(marks: Array) -> Array:
+    """For each marked element, how many marked ones come before it."""
+    return np.cumsum(marks, dtype=np.int32) - 1
+
+
+def count_up_to(values: Array, starts: Array, lengths: Array, limits: Array) -> Array:
+    """How many values of each rising run are not above its limit, by binary search.
+
+    A run may begin with NaNs, which are never above.
+    """
+    low, high = np.zeros_like(lengths), lengths
+    for _ in range(int(lengths.max(initial=0)).bit_length()):
+        middle = (low + high) // 2
+        is_above = (values.take(starts + middle, mode="clip") > limits) | (low == high)
+        low, high = np.where(is_above, low, middle + 1), np.where(is_above, middle, high)
+    return low
+
+
 def group_means(
     rows: Array, values: Array, size: int, damping: float = 0.0, weights: Array | None = None
 ) -> Array:
@@ -42,7 +62,7 @@ def group_means(
     return sums / np.where(counts > 0, counts, 1)
 
 
-def grown(values: Array, size: int, fill: Any = 0) -> Array:
+def grown(values: Array, size: int, fill: Array | float = 0) -> Array:
     """A copy with rows of `fill` added, up to `size` rows."""
     extra = np.full((size - len(values), *values.shape[1:]), fill, values.dtype)
     return np.concatenate([values, extra])
@@ -74,6 +94,14 @@ def mix(values: Array) -> Array:
         values *= np.uint64(factor)
         values ^= values >> np.uint64(shift)
     return values
+
+
+def hash_rows(first: Array, *others: Array) -> Array:
+    """One hash for each row of some columns, whose values take 64 bits each."""
+    hashes = first.view(np.uint64)
+    for column in others:
+        hashes = mix(hashes + column.view(np.uint64))
+    return hashes
 
 
 def join_bytes(padded: Array) -> Array:

@@ -3,11 +3,11 @@
 Ratings bunch at the top of their scale, where a point of score is worth less than lower down.
 """
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
-from r3_keras.numerics.arrays import Array
+from r3_keras.numerics.arrays import Array, Tensor
 
 # In standard deviations of the rating. No score reaches the outer two.
 KNOTS = np.array([-50, -1.2, -0.6, -0.25, 0, 0.25, 0.6, 1.2, 50], np.float32)
@@ -15,12 +15,12 @@ KNOTS = np.array([-50, -1.2, -0.6, -0.25, 0, 0.25, 0.6, 1.2, 50], np.float32)
 BENDS = np.eye(len(KNOTS) - 1, dtype=np.float32) - np.eye(len(KNOTS) - 1, k=-1, dtype=np.float32)
 
 
-def bent(scores: Any, knots: Array, bends: Any, ops: Any = np) -> Any:
+def bent(scores: Tensor, knots: Array, bends: Tensor, ops: ModuleType = np) -> Tensor:
     """Σ bend · max(score, knot), for a column of `knots`. `ops` may be Keras's or TensorFlow."""
     return ops.einsum("k,kn->n", bends, ops.maximum(scores, knots))
 
 
-def through_zero(scores: Any, bends: Any, ops: Any = np) -> Any:
+def through_zero(scores: Tensor, bends: Tensor, ops: ModuleType = np) -> Tensor:
     """The link on `KNOTS` that has these bends and leaves 0 where it is."""
     knots = KNOTS[:-1, None]
     return bent(scores, knots, bends, ops) - bent(np.zeros(1, np.float32), knots, bends, ops)

@@ -7,15 +7,11 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from typing import TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
     """The number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextlib.contextmanager
@@ -27,7 +23,7 @@ def single_threaded_blas() -> Iterator[None]:
         yield
 
 
-def imap(
+def imap[Task, Result](
     function: Callable[[Task], Result], tasks: Iterable[Task], *, threads: int | None = None
 ) -> Iterator[Result]:
     """Like `map`, with at most one task more than there are threads under way."""
@@ -48,7 +44,7 @@ def _helpers(_process: int) -> futures.ThreadPoolExecutor:
     return futures.ThreadPoolExecutor(7)
 
 
-def each(function: Callable[[Task], object], tasks: Iterable[Task]) -> None:
+def each[Task](function: Callable[[Task], object], tasks: Iterable[Task]) -> None:
     """Does every task, on this thread and lasting helpers: for work of a few milliseconds."""
     pending = collections.deque(tasks)
 
@@ -70,7 +66,7 @@ def each(function: Callable[[Task], object], tasks: Iterable[Task]) -> None:
                 helper.result()
 
 
-def prefetch(items: Iterable[Result]) -> Iterator[Result]:
+def prefetch[Result](items: Iterable[Result]) -> Iterator[Result]:
     """The same items, none of them None, each made on another thread while the last is in use."""
     source = iter(items)
     for item in imap(lambda _: next(source, None), itertools.count(), threads=1):

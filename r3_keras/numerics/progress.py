@@ -4,11 +4,10 @@ import contextlib
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from absl import logging
 
-Step = TypeVar("Step")
 DELAY_SECONDS = 2.0
 
 
@@ -20,7 +19,7 @@ def _settings(label: str) -> dict[str, Any]:
     return {"desc": label, "delay": DELAY_SECONDS, "leave": False, "disable": not _is_shown()}
 
 
-def of_steps(
+def of_steps[Step](
     steps: Iterable[Step],
     label: str,
     total: int | None = None,

@@ -7,36 +7,45 @@ A vector is [offset, factors]. With the items fixed, a user's vector minimises
 which is a small ridge regression. All of a side's regressions are solved together.
 """
 
+from typing import Protocol
+
 import numpy as np
 from scipy import sparse
 
-from r3_keras.data import datasets
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 
 _CHUNK = 6000  # Regressions solved at once. A power of 2 would make transposes thrash the cache.
 
 
-def predict(users: Array, items: Array, rows: datasets.Ratings) -> Array:
-    """Both offsets plus the dot product of the factors, for each row."""
+class Pairs(Protocol):
+    """Rows that each name a user and an item."""
 
-    predicted = np.empty(len(rows), np.result_type(users, items))
+    def side(self, side: str) -> tuple[Array, int]:
+        """Each row's "user" or "item", and how many of those there are."""
+
+
+def predict(users: Array, items: Array, pairs: Pairs) -> Array:
+    """Both offsets plus the dot product of the factors, for each pair."""
+    user_rows, item_rows = pairs.side("user")[0], pairs.side("item")[0]
+    predicted = np.empty(len(user_rows), np.result_type(users, items))
 
     def work(part: slice) -> None:
-        u, v = users.take(rows.user_rows[part], axis=0), items.take(rows.item_rows[part], axis=0)
+        u, v = users.take(user_rows[part], axis=0), items.take(item_rows[part], axis=0)
         predicted[part] = u[:, 0] + v[:, 0] + np.einsum("nk,nk->n", u[:, 1:], v[:, 1:])
 
-    parallel.each(work, arrays.slices(len(rows), 16_384))
+    parallel.each(work, arrays.slices(len(predicted), 16_384))
     return predicted
 
 
-class Side:
-    """The ratings, grouped by the IDs of one side."""
+class Regressions:
+    """The ratings, grouped by the IDs of one side: a regression for each."""
 
-    def __init__(self, rows: datasets.Ratings, side: str, targets: Array) -> None:
-        (own, size), (other, others) = rows.side(side), rows.side(datasets.other(side))
+    def __init__(self, pairs: Pairs, side: str, targets: Array) -> None:
+        own, size = pairs.side(side)
+        other, others = pairs.side("item" if side == "user" else "user")
         order = np.argsort(own, kind="stable")
-        bounds = np.append(0, np.cumsum(rows.counts(side))).astype(np.int32)
+        bounds = np.append(0, np.cumsum(np.bincount(own, minlength=size))).astype(np.int32)
         values = sparse.csr_array(
             (targets[order], other[order], bounds), (size, others), np.float32
         )

@@ -1,98 +1,22 @@
-"""The best items for each user: exact, in blocks, and skipping what provably cannot win."""
+"""Exact top-k of each row of a matrix of scores."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
-_CHUNK = 1024
+# The winners, by row and then best first: each one's row, its column and its score.
+Winners = tuple[Array, Array, Array]
+# From some rows and a size, to [rows, size] columns that have the largest scores, and the scores.
+Shortlist = Callable[[Array, int], tuple[Array, Array]]
+# From some rows and [rows, size] columns, to what their scores lose, which is 0 or more.
+Penalty = Callable[[Array, Array], Array]
 
-
-class Ranker:
-    """Ranks candidate items by a dot product, in tiles that stay in the cache.
-
-    The vectors begin with `offsets` columns that are large for likely items, by whose sum the
-    items are scanned. A chunk is skipped for a user when those columns at their best, plus the
-    product of the lengths of the rest, cannot beat what that user already has.
-    """
-
-    def __init__(self, items: Array, candidates: Array, offsets: int = 2) -> None:
-        self._rows = candidates[np.argsort(-items[candidates, :offsets].sum(1), kind="stable")]
-        self._places = np.full(len(items), -1)
-        self._places[self._rows] = np.arange(len(self._rows))
-        self._items, self._offsets = items[self._rows], offsets
-        own, lengths = self._items[:, :offsets], np.linalg.norm(self._items[:, offsets:], axis=1)
-        extremes = np.c_[own, -own, lengths * 1.001]  # Room for rounding.
-        self._most = np.maximum.reduceat(extremes, np.arange(0, len(own), _CHUNK))
-
-    def best(
-        self, users: Array, changes: tuple[Array, Array, Array], count: int
-    ) -> tuple[Array, Array, Array]:
-        """The top items of a block of users.
-
-        Args:
-            users: [users, width] vectors.
-            changes: (Position in the block, item row, amount) to add to some dot products. A
-                pair has at most one finite amount, and -inf leaves the item out.
-            count: The most items for each user.
-
-        Returns:
-            Positions in the block, item rows and scores, by user and then best first.
-        """
-        size = (2 * count // _CHUNK + 1) * _CHUNK
-        parts = list(arrays.slices(len(self._rows), size))
-        places = self._places[changes[1]]
-        order = np.argsort(
-            (places // size).astype(np.min_scalar_type(-len(parts) - 1)), kind="stable"
-        )
-        whose, places, amounts = changes[0][order], places[order], changes[2][order]
-        bounds = np.searchsorted(places // size, np.arange(len(parts) + 1))
-        own, lengths = users[:, : self._offsets], np.linalg.norm(users[:, self._offsets :], axis=1)
-        most = np.maximum.reduceat(self._most, np.arange(0, len(self._most), size // _CHUNK))
-        reaches = most @ np.c_[np.maximum(own, 0), np.maximum(-own, 0), lengths].T
-        lifts, is_in = np.zeros_like(reaches), places >= 0
-        np.maximum.at(lifts.ravel(), (places // size * len(users) + whose)[is_in], amounts[is_in])
-        reaches += lifts + 1e-5 * np.abs(reaches)
-        floor = np.full(len(users), -np.inf, np.float32)
-        found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
-        for number, part in enumerate(parts):
-            is_active = reaches[number] >= floor
-            if len(active := np.flatnonzero(is_active)):
-                scores = users[active] @ self._items[part].T
-                at = bounds[number] + np.flatnonzero(
-                    is_active[whose[bounds[number] : bounds[number + 1]]]
-                )
-                cells = (
-                    (np.cumsum(is_active) - 1)[whose[at]] * scores.shape[1]
-                    + places[at]
-                    - part.start
-                )
-                np.add.at(scores.ravel(), cells, amounts[at])
-                bar = floor[active]
-                if number == 0 and scores.shape[1] > count:
-                    bar = np.nextafter(np.partition(scores, -count, axis=1)[:, -count], -np.inf)
-                better = np.flatnonzero(scores > bar[:, None])
-                who, what = np.divmod(better, scores.shape[1])
-                found.append((active[who], what + part.start, scores.ravel()[better]))
-            if number & (number + 1) == 0:  # Floors rise ever more slowly, so merge less often.
-                found = [_merge(found, count, floor)]
-        who, places, scores = _merge(found, count, floor)
-        return who, self._rows[places], scores
-
-
-def _merge(
-    found: list[tuple[Array, Array, Array]], count: int, floor: Array
-) -> tuple[Array, Array, Array]:
-    """Keeps each user's best `count`, and raises `floor` to the last of them."""
-    who, places, scores = (np.concatenate(column) for column in zip(*found, strict=True))
-    # A float's bits, with the sign handled, sort as the float does: one key for user and score.
-    bits = scores.view(np.int32).astype(np.int64)
-    order = np.argsort((who << 33) - np.where(bits < 0, -(bits & 0x7FFFFFFF), bits), kind="stable")
-    rank = arrays.ranges(np.zeros(len(floor), np.int64), np.bincount(who, minlength=len(floor)))
-    last = order[rank == count - 1]
-    floor[who[last]] = scores[last]
-    kept = order[rank < count]
-    return who[kept], places[kept], scores[kept]
+# Below these, the extra pass of `largest` costs more than it saves.
+_MIN_GROUP_SIZE, _MIN_SCORES = 3, 4000
+# A first shortlist of 2k and this many more seldom has to grow. When it must, it grows fourfold.
+_SPARE_PLACES, _GROWTH = 16, 4
 
 
 def largest(scores: Array, count: int) -> Array:
@@ -100,17 +24,53 @@ def largest(scores: Array, count: int) -> Array:
 
     One pass finds the maxima of groups of columns. The winners lie in the best `count` groups.
     """
-    rows, size = scores.shape
-    if count >= size:
-        return np.tile(np.arange(size), (rows, 1))
-    depth = int((size / count) ** 0.5)
-    if depth < 3 or rows * size < 4000:
+    rows, columns = scores.shape
+    if count >= columns:
+        return np.tile(np.arange(columns), (rows, 1))
+    group_size = int((columns / count) ** 0.5)
+    if group_size < _MIN_GROUP_SIZE or scores.size < _MIN_SCORES:
         return np.argpartition(scores, -count, axis=1)[:, -count:]
-    groups = size // depth
-    maxima = scores[:, : groups * depth].reshape(rows, depth, groups).max(axis=1)
-    members = largest(maxima, count)[:, :, None] + groups * np.arange(depth)
-    each = np.arange(rows)[:, None]
-    rest = np.arange(groups * depth, size) + 0 * each
-    columns = np.concatenate([members.reshape(rows, -1), rest], axis=1)
-    found = scores.ravel().take(columns + each * size)
-    return columns[each, np.argpartition(found, -count, axis=1)[:, -count:]]
+    groups = columns // group_size
+    maxima = scores[:, : groups * group_size].reshape(rows, group_size, groups).max(axis=1)
+    members = largest(maxima, count)[:, :, None] + groups * np.arange(group_size)
+    ungrouped = np.arange(groups * group_size, columns)[None].repeat(rows, axis=0)
+    candidates = np.concatenate([members.reshape(rows, -1), ungrouped], axis=1)
+    each_row = np.arange(rows)[:, None]
+    candidate_scores = scores.ravel().take(candidates + each_row * columns)
+    return candidates[each_row, np.argpartition(candidate_scores, -count, axis=1)[:, -count:]]
+
+
+def best(scores: Array, k: int, penalty: Penalty | None = None) -> Winners:
+    """Each row's `k` best finite scores, less any penalty. A tie goes to the first column."""
+
+    def shortlist(rows: Array, size: int) -> tuple[Array, Array]:
+        wanted = scores if len(rows) == len(scores) else scores[rows]
+        columns = np.sort(largest(wanted, size), axis=1)
+        return columns, wanted[np.arange(len(wanted))[:, None], columns]
+
+    return best_of(shortlist, scores.shape, k, penalty)
+
+
+def best_of(
+    shortlist: Shortlist, shape: tuple[int, ...], k: int, penalty: Penalty | None
+) -> Winners:
+    """`best`, for a matrix of this shape that is known only through its shortlists.
+
+    The penalty is computed for a shortlist alone, which grows until nothing outside it can win.
+    """
+    rows, columns = shape
+    k = min(k, columns)
+    best_columns, best_scores = np.empty((rows, k), np.int64), np.empty((rows, k))
+    open_rows, size = np.arange(rows), k if penalty is None else 2 * k + _SPARE_PLACES
+    while len(open_rows):
+        candidates, scores = shortlist(open_rows, min(size, columns))
+        penalised = scores if penalty is None else scores - penalty(open_rows, candidates)
+        order = np.argsort(-penalised, axis=1, kind="stable")[:, :k]
+        cells = np.arange(len(open_rows))[:, None], order
+        best_columns[open_rows], best_scores[open_rows] = candidates[cells], penalised[cells]
+        if size >= columns:
+            break
+        open_rows = open_rows[best_scores[open_rows, -1] < scores.min(axis=1)]
+        size *= _GROWTH
+    owners, places = np.nonzero(np.isfinite(best_scores))
+    return owners, best_columns[owners, places], best_scores[owners, places]

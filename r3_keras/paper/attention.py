@@ -5,12 +5,9 @@ distinct words go through the filters once, and a convolution is the sum of thre
 query, Wk moves onto the query and Wv comes after the pooling.
 """
 
-from typing import Any
-
 from r3_keras.network import keras, ops
 from r3_keras.network.layers import WINDOW, lookup
-
-Tensor = Any
+from r3_keras.numerics.arrays import Tensor
 
 
 class ReviewScore(keras.layers.Layer):

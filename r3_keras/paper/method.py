@@ -1,23 +1,41 @@
 """The settings of the paper's model, and its fit by Adam."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets, facts, splits
-from r3_keras.evaluation import selection
-from r3_keras.model import model
-from r3_keras.ratings import priors
+from r3_keras.data import facts
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
+from r3_keras.data.prior_features import Prior
+from r3_keras.paper import parts
 from r3_keras.storage import cache_keys, checkpoints
 
 if TYPE_CHECKING:  # Keras is loaded only for a fit.
+    from r3_keras.network import heads, keras
     from r3_keras.paper import network as network_module
+
+
+@runtime_checkable
+class HeadRegularizer(Protocol):
+    """A regulariser that adds a second task to the network."""
+
+    def head(self, towers: dict[str, keras.Model], train: Events) -> heads.Head | None:
+        """Builds on the towers; None if the rows give it nothing to learn from."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FittedNetwork(facts.FittedRatings):
+    """A trained network, folded into `predictor`, with what a model keeps of its heads."""
+
+    network: network_module.Network
+    attention: parts.Attention | None
+    topics: parts.Topics | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,7 +54,7 @@ class Paper:
     """
 
     rank: int = 8
-    regularizers: tuple[Any, ...] = ()
+    regularizers: tuple[HeadRegularizer | Prior, ...] = ()
     l2: float = 30.0
     learning_rate: float = 0.003
     batch_size: int | None = None
@@ -50,13 +68,13 @@ class Paper:
         errors.at_least(1, epochs=self.epochs, patience=self.patience)
         errors.at_least(0.0, l2=self.l2)
         errors.positive(learning_rate=self.learning_rate)
-        if not all(hasattr(part, "head") for part in self.heads):
+        if not all(isinstance(part, HeadRegularizer | Prior) for part in self.regularizers):
             raise errors.InputError("Each regularizer needs a `features` or a `head` method.")
 
     @property
-    def heads(self) -> tuple[Any, ...]:
+    def heads(self) -> list[HeadRegularizer]:
         """The regularisers that add a head."""
-        return self.regularizers
+        return [part for part in self.regularizers if not isinstance(part, Prior)]
 
     @property
     def summary(self) -> str:
@@ -67,79 +85,101 @@ class Paper:
         """Unspecified in the paper. Adam updates whole tables, so large ones want large batches."""
         return self.batch_size or min(max(rows // 128, 256), 16_384)
 
-    def network(self, train: datasets.Reviews) -> network_module.Network:
+    def network(self, train: Events) -> network_module.Network:
         """The untrained Keras models for these rows."""
         from r3_keras.paper import network
 
-        return network.Network(train, rank=self.rank, l2=self.l2, regularizers=self.heads)
+        builders = [part.head for part in self.heads]
+        return network.Network(train, rank=self.rank, l2=self.l2, head_builders=builders)
 
-    def fit(self, data: datasets.TrainingData, *, seed: int) -> model.Model:
-        """Fits on `data.train`. `data.validation` only picks the stopping point."""
+    def fit(
+        self, data: Holdout, *, seed: int, callbacks: Sequence[keras.callbacks.Callback] = ()
+    ) -> FittedNetwork:
+        """A `Search` with nothing to choose but the stopping point."""
+        return Search((self,)).fit(data, seed=seed, callbacks=callbacks)
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """Settings among which the validation rows choose."""
+
+    candidates: tuple[Paper, ...]
+
+    def fit(
+        self, data: Holdout, *, seed: int, callbacks: Sequence[keras.callbacks.Callback] = ()
+    ) -> FittedNetwork:
+        """Stops each candidate early, and trains the best for as many epochs on the final rows."""
         with checkpoints.until_done():
-            return self.train(data.train, data.validation, data.train.scale, seed)[0]
-
-    def trials(self, job: datasets.Job) -> Iterator[selection.Trial[model.Model]]:
-        """One fit, which finds the number of epochs for the refit."""
-        first, figures = None, facts.Validation()
-        if job.held.any():
-            logging.info("Validating with %s.", self.summary)
-            data = splits.hold_out(job.rows, job.held)
-            first = self.train(data.train, data.validation, job.scale, job.seed)[0]
+            if not len(data.validation):
+                return _run(self.candidates[0], data, seed, callbacks)
+            if not data.refits:
+                return self._best(data, seed, callbacks)[1]
+            settings, first = self._best(data.without_refit(), seed, callbacks)
             figures = first.facts.validation
-            first = first if job.is_kept_out else None
-
-        def refit() -> model.Model:
-            if first is not None:
-                return first
-            logging.info("Refitting on all rows with %s.", self.summary)
-            settings = dataclasses.replace(self, epochs=figures.best_epoch or self.epochs)
-            fitted = settings.train(job.rows, None, job.scale, job.seed)[0]
-            return fitted.with_facts(validation=figures)
-
-        yield selection.Trial(figures.rmse or 0, refit)
-
-    def train(
-        self,
-        rows: datasets.Reviews,
-        validation: datasets.Ratings | None,
-        scale: tuple[float, float],
-        seed: int,
-        callbacks: Sequence[Any] = (),
-    ) -> tuple[model.Model, network_module.Network]:
-        """The served model, and the network folded into it. With no validation, all epochs run."""
-        from r3_keras.network import devices, loop, steps
-
-        with steps.building(seed, distribute=self.distribute):
-            network = self.network(rows)
-        held = validation.fingerprint if validation else None
-        size = self.batch_size_for(len(rows))
-        key = cache_keys.for_fit(self, rows.fingerprint, held, seed, scale)
-        outcome = loop.fit(
-            steps.Trainer(network.objective, self.learning_rate, distribute=self.distribute),
-            functools.partial(network.batches, size),
-            loop.rating_review(
-                lambda: network.fold(scale), validation, scale, network.describe, network.tasks
-            ),
-            epochs=self.epochs,
-            patience=self.patience,
-            seed=seed,
-            length=-(-len(rows) // size),
-            callbacks=callbacks,
-            checkpoint=checkpoints.Checkpoint(key, writes=devices.is_chief(self.distribute)),
+            logging.info("Refitting on all rows with %s.", settings.summary)
+            settings = dataclasses.replace(settings, epochs=figures.best_epoch or settings.epochs)
+            none = data.validation.take(data.validation.user_rows[:0])
+            refit = _run(settings, Holdout(data.final, none, data.final, data.scale), seed, ())
+        return dataclasses.replace(
+            refit, facts=dataclasses.replace(refit.facts, validation=figures)
         )
-        about = facts.Facts(
-            settings=cache_keys.describe(self),
-            seed=seed,
-            custom_priors=priors.custom(self.regularizers),
-            device=devices.name(),
-            validation=facts.Validation(
-                rows=len(validation or ()),
-                rmse=outcome.loss,
-                best_epoch=outcome.best_epoch,
-                epochs=outcome.epochs,
-            ),
-            notes={name: note for head in network.heads for name, note in head.notes.items()},
-        )
-        text = {name: array for head in network.heads for name, array in head.stored().items()}
-        fitted = model.Model.of(rows, network.fold(scale), about, text=text)
-        return fitted.with_facts(uses_text=bool(text)), network
+
+    def _best(
+        self, data: Holdout, seed: int, callbacks: Sequence[keras.callbacks.Callback]
+    ) -> tuple[Paper, FittedNetwork]:
+        """The first candidate with the lowest validation RMSE. One that diverges loses."""
+        best, lowest, failures = None, math.inf, []
+        for settings in self.candidates:
+            logging.info("Validating with %s.", settings.summary)
+            try:
+                fitted = _run(settings, data, seed, callbacks)
+            except errors.TrainingError as error:
+                failures.append(error)
+                continue
+            if (rmse := fitted.facts.validation.rmse or 0) < lowest:
+                best, lowest = (settings, fitted), rmse
+        if best is None:
+            raise failures[-1]
+        for failure in failures:
+            logging.warning("Settings left out: %s", failure)
+        return best
+
+
+def _run(
+    settings: Paper, data: Holdout, seed: int, callbacks: Sequence[keras.callbacks.Callback]
+) -> FittedNetwork:
+    """Trains one network on `data.train`. With no validation rows, every epoch runs."""
+    from r3_keras.network import devices, loop, steps
+
+    with steps.building(seed, distribute=settings.distribute):
+        network = settings.network(data.train)
+    batch_size = settings.batch_size_for(len(data.train))
+    key = cache_keys.for_checkpoint(settings, data.fingerprint, seed)
+    outcome = loop.fit(
+        steps.Trainer(network.objective, settings.learning_rate, distribute=settings.distribute),
+        functools.partial(network.batches, batch_size),
+        loop.judge_by_rmse(lambda: network.fold(data.scale), data, network.describe, network.tasks),
+        epochs=settings.epochs,
+        patience=settings.patience,
+        seed=seed,
+        length=math.ceil(len(data.train) / batch_size),
+        callbacks=callbacks,
+        checkpoint=checkpoints.Checkpoint(key, writes=devices.is_chief(settings.distribute)),
+    )
+    kept = [head.stored() for head in network.heads]
+    attention = next((part for part in kept if isinstance(part, parts.Attention)), None)
+    topics = next((part for part in kept if isinstance(part, parts.Topics)), None)
+    about = facts.Facts(
+        settings=cache_keys.describe(settings),
+        seed=seed,
+        device=devices.name(),
+        uses_text=bool(attention or topics),
+        validation=facts.RatingFigures(
+            rows=len(data.validation),
+            rmse=outcome.loss,
+            best_epoch=outcome.best_epoch,
+            epochs=outcome.epochs,
+        ),
+        notes={name: note for head in network.heads for name, note in head.notes.items()},
+    )
+    return FittedNetwork(network.fold(data.scale), about, network, attention, topics)

@@ -1,19 +1,19 @@
 """Figure 1, and Eq. 3 to 5: a rating head and a review head on one item embedding."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from r3_keras.data import datasets, factors
+from r3_keras.data import factors
+from r3_keras.data.events import SIDES, Events
 from r3_keras.network import heads, keras, layers, ops, steps
 from r3_keras.numerics import arrays
-from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.numerics.arrays import Array, Arrays, Tensor
 from r3_keras.paper import rating_head
 
-Tensor = Any
-SIDES = datasets.SIDES
+# From the towers and the training rows to a head, or to None if those give it nothing to learn.
+HeadBuilder = Callable[[dict[str, keras.Model], Events], heads.Head | None]
 
 
 class UncertaintyWeights(keras.layers.Layer):
@@ -38,7 +38,7 @@ class Network:
     """
 
     def __init__(
-        self, train: datasets.Reviews, *, rank: int, l2: float, regularizers: Sequence[Any]
+        self, train: Events, *, rank: int, l2: float, head_builders: Sequence[HeadBuilder]
     ) -> None:
         self.train, self.rank = train, rank
         rows = {side: keras.Input((), dtype="int32", name=side) for side in SIDES}
@@ -52,7 +52,7 @@ class Network:
         self.scoring = keras.Model(pair, self._score(*pair), name="scoring")
         rating = self.scoring(list(vectors.values()))
         self.rating_head = keras.Model(list(rows.values()), rating, name="rating_head")
-        built = (part.head(self.towers, train) for part in regularizers)
+        built = (build(self.towers, train) for build in head_builders)
         self.heads: list[heads.Head] = [head for head in built if head is not None]
         self.objective = self._objective(l2)
 

@@ -1,14 +1,11 @@
 """The left half of Figure 1: a user's and an item's vector in, a standardised rating out."""
 
-from typing import Any
-
 import numpy as np
 
 from r3_keras.network import keras, ops
 from r3_keras.network.layers import value
-from r3_keras.numerics.arrays import Array
+from r3_keras.numerics.arrays import Array, Tensor
 
-Tensor = Any
 # Each side's [IDs, 1 + width] table of [offset, factors], and a constant.
 Folded = tuple[Array, Array, float]
 

@@ -1,21 +1,15 @@
 """The right half of Figure 1: the item's vector, attending to a review, predicts its rating."""
 
-from __future__ import annotations
-
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.events import SIDES, Events
 from r3_keras.network import heads, keras, layers, packing
-from r3_keras.numerics import arrays
-from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.paper import attention
+from r3_keras.numerics.arrays import Array
+from r3_keras.paper import attention, parts
 from r3_keras.text import corpus, word_vectors
-
-Tensor = Any
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,11 +29,11 @@ class ReviewHead:
     max_words: int = 200
 
     def __post_init__(self) -> None:
-        errors.one_of(datasets.SIDES, side=self.side)
+        errors.one_of(SIDES, side=self.side)
         errors.at_least(1, min_words=self.min_words, max_words=self.max_words)
         word_vectors.check_source(self.vectors)
 
-    def head(self, towers: dict[str, keras.Model], train: datasets.Reviews) -> heads.Head | None:
+    def head(self, towers: dict[str, keras.Model], train: Events) -> heads.Head | None:
         """Builds on one of the towers; None if no review is long enough."""
         text = corpus.of(train)
         if text is None or not len(rows := np.flatnonzero(text.tokens.lengths >= self.min_words)):
@@ -48,18 +42,17 @@ class ReviewHead:
         model = review_model(towers[self.side], vectors.table)
         pack, own = packing.Packer(text.tokens, self.max_words), train.side(self.side)[0]
 
-        def stored() -> Arrays:
+        def stored() -> parts.Attention | None:
             if self.side != "item":
-                return {}
+                return None
             filters, score = model.get_layer("filters"), model.get_layer("score")
-            weights = {weight.name: layers.value(weight) for weight in score.weights}
-            kept = {
-                "projected": layers.value(filters(vectors.table)),
-                "items": layers.value(towers["item"](np.arange(len(train.items)))),
-                "vocabulary": np.array("\n".join(text.tokens.vocabulary).encode()),
-                "max_words": np.array(self.max_words),
-            }
-            return arrays.prefixed("attention", kept | weights)
+            return parts.Attention(
+                vocabulary="\n".join(text.tokens.vocabulary),
+                max_words=self.max_words,
+                item_vectors=layers.value(towers["item"](np.arange(len(train.items)))),
+                projected=layers.value(filters(vectors.table)),
+                **{weight.name: layers.value(weight) for weight in score.weights},
+            )
 
         return heads.Head(
             name="review" if self.side == "item" else "user review",
@@ -83,16 +76,3 @@ def review_model(tower: keras.Model, word_table: Array) -> keras.Model:
         vector, projected, inputs["tokens"], inputs["owner"]
     )
     return keras.Model(inputs, score)
-
-
-def read_attention(stored: Arrays, item_row: int, tokens: Any) -> list[Array]:
-    """The attention that an item's vector gives each word of each of these reviews."""
-    rows, limit = np.arange(len(tokens.lengths)), int(stored["max_words"])
-    batch = packing.Packer(tokens, limit)(rows)
-    vector = np.tile(stored["items"][item_row], (len(rows), 1))
-    inputs = (vector, stored["projected"][batch["words"]], batch["tokens"], batch["owner"])
-    layer = attention.ReviewScore()
-    layer.build(vector.shape)
-    layer.set_weights([stored[weight.name] for weight in layer.weights])
-    weights = layers.value(layer(*inputs)[1])[batch["tokens"] > 0]
-    return np.split(weights, np.cumsum(np.minimum(tokens.lengths, limit))[:-1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data.events import Events, other_side
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
@@ -10,16 +10,14 @@ _DAMPING = {"user": 3.0, "item": 10.0}
 _ROUNDS = 6
 
 
-def solve(
-    side: str, rows: datasets.Ratings, targets: Array, other: Array, weights: Array | None
-) -> Array:
+def solve(side: str, rows: Events, targets: Array, other: Array, weights: Array | None) -> Array:
     """One side's offsets, given the other's and each row's weight."""
     own, size = rows.side(side)
-    rest = targets - other[rows.side(datasets.other(side))[0]]
+    rest = targets - other[rows.side(other_side(side))[0]]
     return arrays.group_means(own, rest, size, _DAMPING[side], weights)
 
 
-def fit(rows: datasets.Ratings, targets: Array, influence: Array) -> dict[str, Array]:
+def fit(rows: Events, targets: Array, influence: Array) -> dict[str, Array]:
     """Each side's offsets. `influence` is each row's weight on its item."""
     users = np.zeros(len(rows.users))
     for _ in range(_ROUNDS):

@@ -8,181 +8,200 @@ import dataclasses
 
 import numpy as np
 
-from r3_keras.data import content, datasets, factors
+from r3_keras.data import changes, factors
+from r3_keras.data.events import SIDES, Events, Standardisation, other_side
 from r3_keras.numerics import arrays, ridge
 from r3_keras.numerics.arrays import Array
-from r3_keras.ratings import damped, sampler, spread, state
-from r3_keras.text import review_vectors, tokens
+from r3_keras.ratings import calibration, damped, sampler, spread
+from r3_keras.ratings.solver import Solver, SolverSide
+from r3_keras.text.text_map import TextMap
 
-SIDES = datasets.SIDES
-
-
-def _content_prior(known: state.State, side: str) -> Array | float:
-    """What text and fields add to each ID's prior."""
-    own = known.side(side)
-    fields = 0.0 if own.described is None else own.described
-    if own.pull is None or own.texts is None:
-        return fields
-    return fields + own.pull / (own.texts[:, None] + known.text_damping)
+# Trained vectors are shrunk by their L2, so they vary less than the prior that they stand in for.
+_PRIOR_WIDENING = 1.5
+# Floors that keep a solve well posed where a column is constant, or the training error is tiny.
+_MIN_VARIANCE, _MIN_NOISE = 1e-4, 0.05
+# A vector fitted to few ratings absorbs about this many ratings' share of their noise.
+_ABSORBED_RATINGS = 2
 
 
-def _row_weights(known: state.State, side: str, rows: datasets.Reviews) -> Array:
-    """Each user's weight in the solves of `side`, for rows that hold all the users' ratings."""
-    weights = known.weights if side == "user" else sampler.on_items(known.weights, rows.influence())
-    return (weights / known.noise).astype(np.float32)
+def solver_for(tables: factors.FactorModel, ratings: Events) -> Solver:
+    """For a model that Adam trained, with each column's variance standing in for its prior's."""
+    units = Standardisation(tables.mean, ratings.standardisation.std)
+    users, items = tables.user_table / np.float32(units.std), tables.item_table.copy()
+    items[:, 0] /= units.std
 
+    def half(vectors: Array) -> SolverSide:
+        variance = _PRIOR_WIDENING * vectors.var(axis=0) + _MIN_VARIANCE
+        centre = np.zeros_like(vectors[0])
+        return SolverSide(vectors=vectors, variance=variance, gains=np.ones(1), centre=centre)
 
-def _anchored(known: state.State, rows: datasets.Reviews) -> state.State:
-    """Finds the priors for which the vectors solve these rows exactly, less what content gave."""
-    fitted = ridge.predict(known.user.vectors, known.item.vectors, rows)
-    residuals, sides = rows.standardised(known.moments) - fitted, {}
-    for side in SIDES:
-        own, (own_rows, size) = known.side(side), rows.side(side)
-        weighted = residuals * _row_weights(known, side, rows)[rows.user_rows]
-        other = datasets.other(side)
-        design = [1, *(x[rows.side(other)[0]] for x in known.side(other).vectors.T[1:])]
-        force = np.stack([np.bincount(own_rows, weighted * x, size) for x in design], axis=1)
-        anchors = own.vectors - force * own.variance - _content_prior(known, side)
-        sides[side] = dataclasses.replace(
-            own, anchors=anchors.astype(np.float32), trained=rows.counts(side) > 0
-        )
-    return dataclasses.replace(known, user=sides["user"], item=sides["item"])
-
-
-def _grown(own: state.Side, size: int) -> state.Side:
-    """A copy with room for new IDs, each of them typical."""
-    assert own.anchors is not None and own.trained is not None
-    typical = own.anchors[own.trained].mean(axis=0)
-    fills = {
-        "vectors": typical,
-        "anchors": typical,
-        "damped": 0,
-        "pull": 0,
-        "texts": 0,
-        "described": 0 if own.described is None else own.described.mean(axis=0),
-        "trained": 0,
-    }
-    present = {name: values for name in fills if (values := getattr(own, name)) is not None}
-    return dataclasses.replace(
-        own, **{name: arrays.grown(values, size, fills[name]) for name, values in present.items()}
+    residuals = units.apply(ratings.ratings) - ridge.predict(users, items, ratings)
+    return Solver(
+        user=half(users),
+        item=half(items),
+        standardisation=units,
+        noise=max(float(np.mean(residuals**2)), _MIN_NOISE),
+        user_weights=np.ones(len(users), np.float32),
+        dot_scale=1,
     )
 
 
-def _add_text(known: state.State, text: state.TextModel, reviews: datasets.Reviews) -> None:
-    assert reviews.texts is not None
-    words = tokens.tokenize(reviews.texts, text.vocabulary.split("\n"))
-    reviews, words = reviews.take(words.lengths > 0), words.take(words.lengths > 0)
+def _text_and_field_priors(solver: Solver, side: str) -> Array | float:
+    """What text and fields add to each ID's base prior."""
+    half = solver.side(side)
+    field_priors = 0.0 if half.field_priors is None else half.field_priors
+    if half.text_sums is None or half.text_counts is None:
+        return field_priors
+    return field_priors + half.text_sums / (half.text_counts[:, None] + solver.text_damping)
+
+
+def _precisions(solver: Solver, side: str, ratings: Events) -> Array:
+    """Each user's weight in the solves of `side`, given all the users' ratings."""
+    weights = solver.user_weights
+    if side == "item":
+        weights = sampler.on_items(weights, ratings.influence())
+    return (weights / solver.noise).astype(np.float32)
+
+
+def _with_base_priors(solver: Solver, ratings: Events) -> Solver:
+    """Finds the priors under which the trained vectors solve these ratings exactly."""
+    fitted = ridge.predict(solver.user.vectors, solver.item.vectors, ratings)
+    residuals, halves = solver.standardisation.apply(ratings.ratings) - fitted, {}
     for side in SIDES:
-        own, pulls = known.side(side), getattr(text, side)
-        if own.pull is not None and own.texts is not None:
-            added = review_vectors.tfidf(words, slice(None), text.idf) @ pulls.words - pulls.centre
-            np.add.at(own.pull, reviews.side(side)[0], added)
-            own.texts[:] += reviews.counts(side)
+        half, (rows, size), other = solver.side(side), ratings.side(side), other_side(side)
+        weighted = residuals * _precisions(solver, side, ratings)[ratings.user_rows]
+        design = [1, *(x[ratings.side(other)[0]] for x in solver.side(other).vectors.T[1:])]
+        gradients = np.stack([np.bincount(rows, weighted * x, size) for x in design], axis=1)
+        priors = half.vectors - gradients * half.variance - _text_and_field_priors(solver, side)
+        halves[side] = dataclasses.replace(
+            half, base_priors=priors.astype(np.float32), is_trained=ratings.counts(side) > 0
+        )
+    return dataclasses.replace(solver, user=halves["user"], item=halves["item"])
+
+
+def _grown(half: SolverSide, size: int) -> SolverSide:
+    """A copy with room for new IDs, each of them typical."""
+    assert half.base_priors is not None and half.is_trained is not None
+    typical = half.base_priors[half.is_trained].mean(axis=0)
+
+    def grown(values: Array | None, fill: Array | float = 0) -> Array | None:
+        return None if values is None else arrays.grown(values, size, fill)
+
+    usual_fields = 0 if half.field_priors is None else half.field_priors.mean(axis=0)
+    return dataclasses.replace(
+        half,
+        vectors=arrays.grown(half.vectors, size, typical),
+        damped_offsets=grown(half.damped_offsets),
+        text_sums=grown(half.text_sums),
+        text_counts=grown(half.text_counts),
+        field_priors=grown(half.field_priors, usual_fields),
+        base_priors=grown(half.base_priors, typical),
+        is_trained=grown(half.is_trained),
+    )
+
+
+def _add_text(solver: Solver, text: TextMap, reviews: Events) -> None:
+    reviews, added = text.read(reviews)
+    for side, amounts in zip(SIDES, np.hsplit(added, len(SIDES)), strict=True):
+        half = solver.side(side)
+        if half.text_sums is not None and half.text_counts is not None:
+            np.add.at(half.text_sums, reviews.side(side)[0], amounts)
+            half.text_counts[:] += reviews.counts(side)
 
 
 def _solve(
-    known: state.State,
-    side: str,
-    touched: Array,
-    every: datasets.Reviews,
-    prior: Array,
-    scale: tuple[float, float],
+    solver: Solver, side: str, touched: Array, every: Events, scale: tuple[float, float]
 ) -> tuple[Array, Array]:
-    """The vectors, and the columns for the head, of the touched IDs of one side."""
-    own, other = known.side(side), known.side(datasets.other(side))
-    mine = np.isin(every.side(side)[0], touched, kind="table")
-    rows, influence = every.take(mine), every.influence()[every.user_rows[mine]]
-    rows = rows.narrowed(side, touched)
-    targets, weights = rows.standardised(known.moments), _row_weights(known, side, every)
-    system = ridge.Side(rows, side, targets)
+    """The vectors, and the calibration's columns, of the touched IDs of one side."""
+    half, other = solver.side(side), solver.side(other_side(side))
+    assert half.base_priors is not None and half.is_trained is not None
+    prior = (half.base_priors + _text_and_field_priors(solver, side))[touched].astype(np.float32)
+    ratings = every.take(np.isin(every.side(side)[0], touched, kind="table"))
+    influence, ratings = every.influence()[ratings.user_rows], ratings.narrowed(side, touched)
+    targets = solver.standardisation.apply(ratings.ratings)
+    weights, regressions = (
+        _precisions(solver, side, every),
+        ridge.Regressions(ratings, side, targets),
+    )
 
     def solved(**row_weights: Array) -> tuple[Array, Array]:
-        vectors, _ = system.solve(other.vectors, 1 / own.variance, prior=prior, **row_weights)
-        pair = (vectors, other.vectors) if side == "user" else (other.vectors, vectors)
-        return vectors, targets - ridge.predict(*pair, rows)
+        vectors, _ = regressions.solve(other.vectors, 1 / half.variance, prior=prior, **row_weights)
+        users, items = (vectors, other.vectors) if side == "user" else (other.vectors, vectors)
+        return vectors, targets - ridge.predict(users, items, ratings)
 
     if side == "item":
         vectors, residuals = solved(other_weights=weights)
     else:
-        assert own.trained is not None
-        is_new = ~own.trained[touched]
-        weights = np.where(is_new, np.float32(1 / known.noise), weights[touched])
+        is_new = ~half.is_trained[touched]
+        weights = np.where(is_new, np.float32(1 / solver.noise), weights[touched])
         vectors, residuals = solved(own_weights=weights)
-        # New users get a noise level too, as in the sampler.
-        if (user_noise := known.user_noise) and is_new.any():
-            squares = np.bincount(rows.user_rows, residuals**2, len(touched)) / known.noise
-            # A vector fitted to few ratings absorbs some of their noise: about two ratings' worth.
-            counts = np.maximum(rows.counts("user") - 2, 0)
-            weights[is_new] *= ((counts + user_noise) / (squares + user_noise))[is_new]
+        if (strength := solver.user_noise) and is_new.any():  # As the sampler does for the others.
+            squares = np.bincount(ratings.user_rows, residuals**2, len(touched)) / solver.noise
+            counts = np.maximum(ratings.counts("user") - _ABSORBED_RATINGS, 0)
+            weights[is_new] *= ((counts + strength) / (squares + strength))[is_new]
             vectors, residuals = solved(own_weights=weights)
-    plain = None
-    if other.damped is not None:
-        plain = damped.solve(
-            side, rows, targets, other.damped, influence if side == "item" else None
-        )
-    described = state.columns(
-        side, rows, residuals, vectors[:, 0], plain, influence, scale, known.habit_centres
+    damped_offsets = None
+    if other.damped_offsets is not None:
+        damped_weights = influence if side == "item" else None
+        damped_offsets = damped.solve(side, ratings, targets, other.damped_offsets, damped_weights)
+    return vectors, calibration.columns(
+        side,
+        ratings,
+        residuals=residuals,
+        offsets=vectors[:, 0],
+        damped_offsets=damped_offsets,
+        influence=influence,
+        scale=scale,
+        habit_centres=solver.habit_centres,
     )
-    return vectors, described
 
 
-def update(
-    tables: factors.FactorModel,
-    known: state.State,
-    text: state.TextModel | None,
-    change: datasets.Change,
-    contents: tuple[content.Content, content.Content],
-) -> tuple[factors.FactorModel, state.State]:
-    """The tables and the state after a change. Untouched IDs keep their rows exactly.
-
-    Args:
-        tables: The model before it.
-        known: Its state.
-        text: Its text prior, where the change has text for it.
-        change: The rows before and after.
-        contents: The items' fields before and after.
-    """
-    after, news = change.after.rated(), change.news.rated()
-    if known.user.anchors is None:
-        known = _anchored(known, change.before.rated())
+def fold_in(
+    tables: factors.FactorModel, solver: Solver, text: TextMap | None, update: changes.Update
+) -> tuple[factors.FactorModel, Solver]:
+    """The tables and the solver after an update. `text` reads its new reviews, if it has any."""
+    after = update.after.rated()
+    if solver.user.base_priors is None:
+        solver = _with_base_priors(solver, update.before.rated())
     # A new user's own offset is noise to the items that they rate.
-    newcomer = known.noise / (known.noise + known.user.variance[0])
-    known = dataclasses.replace(
-        known,
-        user=_grown(known.user, len(after.users)),
-        item=_grown(known.item, len(after.items)),
-        weights=arrays.grown(known.weights, len(after.users), newcomer),
+    new_user_weight = solver.noise / (solver.noise + solver.user.variance[0])
+    solver = dataclasses.replace(
+        solver,
+        user=_grown(solver.user, len(after.users)),
+        item=_grown(solver.item, len(after.items)),
+        user_weights=arrays.grown(solver.user_weights, len(after.users), new_user_weight),
     )
     if text:
-        _add_text(known, text, change.written.rated())
-    counts = {side: news.counts(side) for side in SIDES}
-    if known.item.described is not None:
-        changed = np.flatnonzero(contents[0].differs(contents[1]))
-        known.item.described[changed] = contents[1].take(changed).joined() @ known.field_map
-        counts["item"][changed] += 1
-    spreads = tables.spreads
-    centres, served = {side: known.side(side).centre for side in SIDES}, []
-    for side, before in zip(SIDES, (tables.user_table, tables.item_table), strict=True):
-        own, touched = known.side(side), np.flatnonzero(counts[side])
-        served.append(arrays.grown(before, len(own.vectors)))
-        if len(touched):
-            assert own.anchors is not None
-            prior = (own.anchors + _content_prior(known, side))[touched].astype(np.float32)
-            vectors, described = _solve(known, side, touched, after, prior, tables.scale)
-            table = state.table(side, vectors, described, own.gains, known.dot_scale)
-            served[-1][touched] = factors.in_rating_units(side, table, centres, known.moments[1])
-        if spreads and own.spread_gains is not None:
-            terms = getattr(spreads, f"{side}_terms")
-            terms = arrays.grown(terms, len(own.vectors) + 1, terms[-1])
-            if len(touched):
-                terms[touched] = spread.terms(described, own.spread_gains)
-            spreads = dataclasses.replace(spreads, **{f"{side}_terms": terms})
-    updated = dataclasses.replace(
+        _add_text(solver, text, update.new_reviews.rated())
+    is_touched = {side: update.news.rated().counts(side) > 0 for side in SIDES}
+    if solver.item.field_priors is not None:
+        changed = np.flatnonzero(update.old_features.differs(update.new_features))
+        features = update.new_features.take(changed).joined()
+        solver.item.field_priors[changed] = features @ solver.field_map
+        is_touched["item"][changed] = True
+
+    centres = {side: solver.side(side).centre for side in SIDES}
+    served = {
+        "user": arrays.grown(tables.user_table, len(after.users)),
+        "item": arrays.grown(tables.item_table, len(after.items)),
+    }
+    spreads = tables.spreads and tables.spreads.grown(len(after.users), len(after.items))
+    for side in SIDES:
+        if not len(touched := np.flatnonzero(is_touched[side])):
+            continue
+        half, std = solver.side(side), solver.standardisation.std
+        vectors, columns = _solve(solver, side, touched, after, tables.scale)
+        table = calibration.table(side, vectors, columns, half.gains, solver.dot_scale)
+        served[side][touched] = factors.in_rating_units(side, table, centres, std)
+        if spreads and half.spread_gains is not None:
+            terms = spreads.user_terms if side == "user" else spreads.item_terms
+            terms[touched] = spread.terms(columns, half.spread_gains)
+    tables = dataclasses.replace(
         tables,
         users=after.users,
         items=after.items,
-        user_table=served[0],
-        item_table=served[1],
+        user_table=served["user"],
+        item_table=served["item"],
         spreads=spreads,
     )
-    return updated, known
+    return tables, solver

@@ -1,31 +1,32 @@
 """Columns that sum up an ID's history beyond its vector: its recent drift and its use of the scale.
 
-A user's next rating leans towards their latest ones. These columns enter the rating head
+A user's next rating leans towards their latest ones. These columns enter the calibration
 linearly, so they fold into the offsets.
 """
 
 import numpy as np
 
-from r3_keras.data import datasets
+from r3_keras.data.events import SIDES, Events
+from r3_keras.data.times import DAY
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
 _DAMPING = {"user": 3.0, "item": 8.0}
 
 
-def _traits(rows: datasets.Reviews, residuals: Array, scale: tuple[float, float]) -> list[Array]:
+def _traits(rows: Events, residuals: Array, scale: tuple[float, float]) -> list[Array]:
     return [rows.ratings >= scale[1], rows.ratings <= scale[0], residuals**2]
 
 
-def centres(rows: datasets.Reviews, residuals: Array, scale: tuple[float, float]) -> Array:
+def centres(rows: Events, residuals: Array, scale: tuple[float, float]) -> Array:
     """The means that `columns` takes off: of three traits of a row, and of each side's activity."""
-    activity = [np.log1p(rows.counts(side)) for side in datasets.SIDES]
+    activity = [np.log1p(rows.counts(side)) for side in SIDES]
     return np.array([values.mean() for values in (*_traits(rows, residuals, scale), *activity)])
 
 
 def columns(
     side: str,
-    rows: datasets.Reviews,
+    rows: Events,
     residuals: Array,
     offsets: Array,
     weights: Array | None,
@@ -44,20 +45,20 @@ def columns(
         means: From `centres`.
     """
     own, size = rows.side(side)
-    described = [
+    found = [
         arrays.group_means(own, trait - mean, size, _DAMPING[side], weights)
         for trait, mean in zip(_traits(rows, residuals, scale), means, strict=False)
     ]
-    activity = np.log1p(rows.counts(side)) - means[3 + datasets.SIDES.index(side)]
+    activity = np.log1p(rows.counts(side)) - means[3 + SIDES.index(side)]
     activity *= rows.counts(side) > 0  # A new ID is not an obscure one.
-    described += [0.3 * activity, activity * offsets]
-    return described + (_recent(rows, residuals) if side == "user" else [])
+    found += [0.3 * activity, activity * offsets]
+    return found + (_recent(rows, residuals) if side == "user" else [])
 
 
-def _recent(rows: datasets.Reviews, residuals: Array) -> list[Array]:
+def _recent(rows: Events, residuals: Array) -> list[Array]:
     """Each user's mean residual over their last day, last months and last few ratings."""
     last = (np.cumsum(rows.counts("user")) - 1)[rows.user_rows]
-    age = (rows.times[last] - rows.times) / datasets.DAY
+    age = (rows.times[last] - rows.times) / DAY
     means = []
     for weights in (
         age < 1,

@@ -16,11 +16,11 @@ import numpy as np
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import datasets, fields
+from r3_keras.data.events import SIDES, Events, other_side
+from r3_keras.data.prior_features import PriorFeatures
 from r3_keras.numerics import arrays, parallel, progress, ridge
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ratings import priors
-from r3_keras.storage import checkpoints
+from r3_keras.storage import checkpoints, serialiser
 
 _MOST_WEIGHT = 2.0
 
@@ -93,7 +93,7 @@ def on_items(weights: Array, influence: Array) -> Array:
 class Chain:
     """The sampler's state, which carries over from the first fit to the refit."""
 
-    def __init__(self, settings: Solves, rows: datasets.Ratings, rank: int, seed: int) -> None:
+    def __init__(self, settings: Solves, rows: Events, rank: int, seed: int) -> None:
         self._settings, self._seed, self._runs = settings, seed, 0
         rng, none = np.random.default_rng(seed), np.empty((0, rank + 1))
         user, item = (
@@ -101,17 +101,17 @@ class Chain:
                 0.2 * rng.standard_normal((rows.side(side)[1], rank + 1), np.float32),
                 *(np.array([0.12] + [0.04] * rank), none, none),
             )
-            for side in datasets.SIDES
+            for side in SIDES
         )
         self._draw = Draw(user, item, 0.7, np.ones(len(rows.users), np.float32))
 
     @parallel.single_threaded_blas()
     def run(
         self,
-        rows: datasets.Ratings,
+        rows: Events,
         targets: Array,
-        systems: dict[str, ridge.Side],
-        features: priors.Features,
+        regressions: dict[str, ridge.Regressions],
+        features: PriorFeatures,
         checkpoint: checkpoints.Checkpoint,
     ) -> Draw:
         """Continues the chain on these rows, and returns its means over the sweeps."""
@@ -119,17 +119,19 @@ class Chain:
         sweeps, burn_in = (sweeps // 2, sweeps // 16) if self._runs else (sweeps, sweeps // 4)
         burn_in = burn_in if self._settings.average else sweeps - 1
         self._runs += 1
-        steps = {side: _Step(systems[side], side, features) for side in datasets.SIDES}
+        steps = {side: _Step(regressions[side], side, features) for side in SIDES}
         for side, step in steps.items():
             step.start(self._draw.side(side))
         first, sums = 0, {}
         if saved := checkpoint.load():
             first, sums = int(saved["epoch"]), arrays.under("sums", saved)
-            self._draw = fields.restore(Draw, saved, "draw.")
+            self._draw = serialiser.from_arrays(Draw, arrays.under("draw", saved))
         draw, counts, influence = self._draw, rows.counts("user"), rows.influence()
 
         def snapshot() -> Arrays:
-            return fields.flatten(draw, "draw.") | arrays.prefixed("sums", sums)
+            return arrays.prefixed("draw", serialiser.to_arrays(draw)) | arrays.prefixed(
+                "sums", sums
+            )
 
         for sweep in progress.of_steps(range(first, sweeps), "sweeps"):
             rng, means = np.random.default_rng([self._seed, self._runs, sweep]), {}
@@ -139,7 +141,7 @@ class Chain:
             if sweep % 2:  # The noise settles far sooner than the vectors.
                 error = self._redraw_noise(rows, counts, targets, rng)
             if sweep >= burn_in:
-                for name, value in (fields.flatten(draw) | means).items():
+                for name, value in (serialiser.to_arrays(draw) | means).items():
                     sums[name] = sums.get(name, 0) + value
             if (sweep + 1) % 20 == 0:
                 logging.info(
@@ -147,10 +149,12 @@ class Chain:
                     *(sweep + 1, sweeps, 100 * error),
                 )
             checkpoint.save(sweep + 1, snapshot)
-        return fields.restore(Draw, {name: sums[name] / (sweeps - burn_in) for name in sums})
+        return serialiser.from_arrays(
+            Draw, {name: sums[name] / (sweeps - burn_in) for name in sums}
+        )
 
     def _redraw_noise(
-        self, rows: datasets.Ratings, counts: Array, targets: Array, rng: np.random.Generator
+        self, rows: Events, counts: Array, targets: Array, rng: np.random.Generator
     ) -> float:
         draw = self._draw
         residuals = targets - ridge.predict(draw.user.vectors, draw.item.vectors, rows)
@@ -167,8 +171,8 @@ class Chain:
 class _Step:
     """One side's part of a sweep."""
 
-    def __init__(self, system: ridge.Side, side: str, features: priors.Features) -> None:
-        self._side, self._system, self._features = side, system, features.values[side]
+    def __init__(self, regressions: ridge.Regressions, side: str, features: PriorFeatures) -> None:
+        self._side, self._regressions, self._features = side, regressions, features.values[side]
         self._gram = np.zeros((self._features.shape[1],) * 2)
         for part in arrays.slices(len(self._features), 16_384):
             block = self._features[part].astype(np.float64)
@@ -190,8 +194,8 @@ class _Step:
         own, weights = draw.side(self._side), weights.astype(np.float32)
         own.shrink = self._redraw_map(own, rng)
         prior = self._features @ own.map
-        means, own.vectors = self._system.solve(
-            draw.side(datasets.other(self._side)).vectors,
+        means, own.vectors = self._regressions.solve(
+            draw.side(other_side(self._side)).vectors,
             1 / own.variance,
             prior=prior,
             own_weights=weights if self._side == "user" else None,

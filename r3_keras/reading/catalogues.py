@@ -4,13 +4,13 @@ import ast
 import contextlib
 import json
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from r3_keras import errors
 from r3_keras.data import catalogue, ids
+from r3_keras.data.schema import Schema
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells, columns, options, reader, sources
 
@@ -22,7 +22,7 @@ _OUTCOMES = re.compile(
 _AMOUNT = re.compile(r"(?:[A-Z]{0,3} ?[$€£¥₹]|[A-Z]{3})? ?(-?[\d.,]+) ?(?:[$€£¥₹]|[A-Z]{3})?")
 
 
-def _values(cell: Any) -> list[Any]:
+def _values(cell: object) -> list[object]:
     """A cell's plain values. It may hold a list or an object, or be one written out."""
     if isinstance(cell, str):
         cell = cell.removeprefix(cells.OBJECT).strip()
@@ -51,7 +51,7 @@ def _amount(cell: str) -> float:
     return cells.number(digits.replace(".", "") if re.fullmatch(r".*\..*,\d+", digits) else digits)
 
 
-def _kind(name: str, values: list[list[Any]], texts: list[str], numbers: Array) -> str:
+def _kind(name: str, values: list[list[object]], texts: list[str], numbers: Array) -> str:
     filled, name = [text for text in texts if text], columns.plain(name)
     widths = {len(own) for own in values if own}
     if not filled or _OUTCOMES.fullmatch(name) or name.startswith("unnamed"):
@@ -81,7 +81,7 @@ def _kind(name: str, values: list[list[Any]], texts: list[str], numbers: Array) 
     )
 
 
-def _field(name: str, cells_: list[Any], like: catalogue.Field | None) -> catalogue.Field:
+def _field(name: str, cells_: list[object], like: catalogue.Field | None) -> catalogue.Field:
     values = list(map(_values, cells_))
     is_long = any(len(own) > 4 and isinstance(own[0], float) for own in values)
     texts = [
@@ -111,7 +111,10 @@ def _field(name: str, cells_: list[Any], like: catalogue.Field | None) -> catalo
 
 
 def read(
-    source: sources.Source, settings: options.Options, like: catalogue.Catalogue | None = None
+    source: sources.Source,
+    settings: options.Options,
+    like: catalogue.Catalogue | None = None,
+    usual: Schema | None = None,
 ) -> catalogue.Catalogue:
     """One row an item, the last if there are several, sorted by ID.
 
@@ -119,12 +122,19 @@ def read(
         source: Any file or table that the reader takes.
         settings: The reviews' settings, of which the item column, the encoding and skipping apply.
         like: A model's catalogue, whose fields keep their kinds.
+        usual: That model's schema, of which the encoding applies.
     """
     shared = ("item_column", "encoding", "skip_bad_rows")
     settings = options.Options(**{name: getattr(settings, name) for name in shared})
     items: list[str] = []
-    table: dict[str, list[Any]] = {}
-    for part, reading in sources.parts(source, options.Reading("", settings, ("item", "fields"))):
+    table: dict[str, list[object]] = {}
+    id_column = like.id_column if like else None
+    usual = Schema(
+        columns={"item": [id_column] if id_column else []},
+        encoding=usual.encoding if usual else None,
+    )
+    first = options.Reading("", settings, ("item", "fields"), usual=usual)
+    for part, reading in sources.parts(source, first):
         for values in reader.unless_empty(reader.checked(part, reading)):
             for role in (role for role in values if role.startswith("field")):
                 column = table.setdefault(
@@ -133,6 +143,7 @@ def read(
                 column[len(items) :] = []
                 column += [None] * (len(items) - len(column)) + values[role].to_pylist()
             items += values["item"].to_pylist()
+        id_column = reading.columns.get("item", id_column)
         reader.announce(reading)
     places = dict(sorted({item: at for at, item in enumerate(items)}.items()))
     known = {field.name: field for field in like.fields} if like else {}
@@ -144,14 +155,14 @@ def read(
         )
         for name, column in table.items()
     )
-    return catalogue.Catalogue(ids.IdIndex.of(places), tuple(fields))
+    return catalogue.Catalogue(ids.IdIndex.of(places), tuple(fields), id_column)
 
 
-def require_join(fields: catalogue.Catalogue, items: ids.IdIndex) -> int:
+def require_join(given: catalogue.Catalogue, items: ids.IdIndex) -> int:
     """How many of `items` the catalogue has. None is an error."""
-    if not (joined := int((fields.items.rows(items.keys) >= 0).sum())):
+    if not (joined := int((given.items.rows(items.keys) >= 0).sum())):
         ours, theirs = (
-            ", ".join(map(errors.quote, i.strings(slice(3)))) for i in (fields.items, items)
+            ", ".join(map(errors.quote, i.strings(slice(3)))) for i in (given.items, items)
         )
         raise errors.InputError(
             f"No ID of the catalogue ({ours or 'it is empty'}) is among the rows' ({theirs}); "

@@ -74,7 +74,7 @@ def numbers(cells: pa.Array, parse: Callable[[str], float] = number) -> Array:
     """The cells as floats: NaN where a cell is empty, infinite where it is not a number."""
     try:
         return plain(cells).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         distinct = strings(cells).dictionary_encode()
         values = np.array([parse(cell) for cell in distinct.dictionary.to_pylist()])
         return values[distinct.indices.to_numpy()]

@@ -67,11 +67,23 @@ def _named(asked: str, names: Sequence[str]) -> list[int]:
     return exact or [at for at, name in enumerate(names) if plain(name) == plain(asked) != ""]
 
 
+def _asked(role: str, names: Sequence[str], reading: options.Reading) -> list[str]:
+    """The columns that the user named for a role; or else the usual ones, if they are here."""
+    if given := reading.options.named(role):
+        return given
+    usual = reading.usual.columns.get(role, [])
+    if usual == ["none"]:
+        return usual
+    given_away = {plain(name) for other in reading.roles for name in reading.options.named(other)}
+    present = [name for name in usual if _named(name, names) and plain(name) not in given_away]
+    return present if present[:1] == usual[:1] else []
+
+
 def _candidates(role: str, names: Sequence[str], reading: options.Reading) -> list[int]:
-    asked, is_catalogue = reading.options.named(role), "fields" in reading.roles
+    asked, is_catalogue = _asked(role, names, reading), "fields" in reading.roles
     if asked and ((found := _named(asked[0], names)) or not is_catalogue):
         return found
-    claimed = {plain(name) for other in reading.roles for name in reading.options.named(other)}
+    claimed = {plain(name) for other in reading.roles for name in _asked(other, names, reading)}
     groups = [set(group.split()) - claimed for group in (*_NAMES[role], "id" * is_catalogue)]
     # A nested key, such as review/score or data.rating, also answers to its last part.
     spellings = [
@@ -96,7 +108,7 @@ def _text_columns(
     names: Sequence[str], chosen: dict[str, int], reading: options.Reading
 ) -> list[int]:
     """The further parts of the text, beside any that is chosen."""
-    if asked := reading.options.named("text"):
+    if asked := _asked("text", names, reading):
         return [at for name in asked[1:] for at in _named(name, names)[:1]]
     parts = _TEXT_PARTS.split()
     if "text" not in chosen and not set(map(plain, names)) & set(parts[:-2]):
@@ -118,7 +130,7 @@ def choose(names: Sequence[str], reading: options.Reading) -> dict[str, int]:
     if len(texts := reading.options.named("text")) == 1 and not _named(texts[0], names):
         reading.options = dataclasses.replace(reading.options, text_column=texts[0].split(","))
     for role in (role for role in reading.roles if role in _NAMES):
-        asked, is_required = reading.options.named(role), role in ("user", "item")
+        asked, is_required = _asked(role, names, reading), role in ("user", "item")
         if asked == ["none"] and not is_required:
             continue
         found = _candidates(role, names, reading)
@@ -153,6 +165,14 @@ def choose(names: Sequence[str], reading: options.Reading) -> dict[str, int]:
     return chosen
 
 
+def given_header(first_row: Sequence[str], width: int, reading: options.Reading) -> list[str]:
+    """The user's names for the columns; or the usual ones, for a table as wide that has none."""
+    if reading.options.columns:
+        return [name.strip() for name in reading.options.columns]
+    usual = reading.usual.header or []
+    return usual if len(usual) == width and not likeness(first_row, reading) else []
+
+
 def header_of(rows: Sequence[Sequence[str]], reading: options.Reading) -> tuple[int, list[str]]:
     """How many of a table's first rows come before its data, and the names of its columns."""
     filled = [row for row in rows if any(row)]
@@ -160,9 +180,10 @@ def header_of(rows: Sequence[Sequence[str]], reading: options.Reading) -> tuple[
         raise reading.error("the file is empty; give one that holds rows.", options.NoRows)
     best = max(range(len(rows)), key=lambda at: likeness(rows[at], reading))
     has_header = likeness(rows[best], reading) >= 2
-    if reading.options.columns:
-        return (best + 1 if has_header else 0), [name.strip() for name in reading.options.columns]
     first = filled[0]
+    header = given_header(first, max(map(len, filled)), reading)
+    if header and (reading.options.columns or not has_header):
+        return (best + 1 if has_header else 0), header
     if has_header or not any(re.fullmatch(r"-?[\d.,]+", cell[:200]) for cell in first):
         best = best if likeness(rows[best], reading) else rows.index(max(filled, key=len))
         return best + 1, list(rows[best])
@@ -200,6 +221,6 @@ def note_unused(names: Sequence[str], sample: Sequence[pa.Array], reading: optio
         looks = {"rating": _has_few_numbers(cells), "time": dated, "text": (spaces or 0) >= 4}
         looks = {role: seen or re.search(_LOOKS[role], plain(name)) for role, seen in looks.items()}
         for role, likely in looks.items():
-            unset = not reading.options.named(role)
+            unset = not _asked(role, names, reading)
             if likely and unset and role in reading.roles and role not in reading.columns:
                 reading.unused.setdefault(name, role)

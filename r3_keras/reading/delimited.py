@@ -4,7 +4,6 @@ import mmap
 import pathlib
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import duckdb
 import numpy as np
@@ -119,7 +118,7 @@ class _File:
         return pc.if_else(pc.match_substring_regex(text, r'^"([^"]|"")*"$'), inner, text)
 
 
-def trimmed(row: Iterable[Any]) -> list[str]:
+def trimmed(row: Iterable[object]) -> list[str]:
     """A row's cells as bare text, without the empty ones at its end."""
     bare = ["" if cell is None else str(cell).strip() for cell in row]
     while bare and not bare[-1]:

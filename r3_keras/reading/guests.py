@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import columnar, datasets, ids
+from r3_keras.data import columnar, ids
+from r3_keras.data.events import Events
 from r3_keras.numerics import arrays
 from r3_keras.reading import cells
 
@@ -20,7 +21,7 @@ _NAMES = (
 )
 
 
-def told_apart(reviews: datasets.Reviews) -> datasets.Reviews:
+def told_apart(reviews: Events) -> Events:
     """Makes each such row a user of its own, named after its content so that order is no matter."""
     names = columnar.id_strings(reviews.users)
     # A lone "user" or "customer" may well be one account's name.
@@ -33,9 +34,8 @@ def told_apart(reviews: datasets.Reviews) -> datasets.Reviews:
         return reviews
     rows = np.flatnonzero(is_shared[reviews.user_rows])
     guests, seen = reviews.take(rows), collections.Counter[str]()
-    hashes = guests.pair_hashes()
-    for part in (guests.sort_times, np.nan_to_num(guests.ratings, nan=np.inf), guests.text_hashes):
-        hashes = arrays.mix(hashes + part.view(np.uint64))
+    ratings = np.nan_to_num(guests.ratings, nan=np.inf)
+    hashes = arrays.hash_rows(guests.pair_hashes(), guests.sort_times, ratings, guests.text_hashes)
     own = []
     for name, code in zip(guests.users.strings(guests.user_rows), hashes.tolist(), strict=True):
         seen[name := f"{name} #{code:016x}"] += 1

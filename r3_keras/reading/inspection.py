@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from r3_keras.data import repeats, splits
+from r3_keras.data.facts import Json
 from r3_keras.reading import catalogues, options, reader, sources
 
 
 def inspect(
     source: sources.Source, *, items: sources.Source | None = None, **settings: Any
-) -> dict[str, Any]:
+) -> Json:
     """Describes a source in JSON values. Counts are taken before repeats are merged."""
     reviews, readings = reader.read_with_account(source, options.Options(**settings))
     times = reviews.times[~np.isnan(reviews.times)]
-    merged = splits.for_training(reviews)
-    last = splits.last_ratings(merged)
+    merged = splits.one_per_pair(reviews)
+    last = splits.last_rows(merged)
     tied = (np.diff(repeats.days(merged), prepend=0) == 0) & ~np.isnan(merged.times)
     rated = reviews.rated().ratings
     facts = {
@@ -41,13 +42,13 @@ def inspect(
         },
     }
     if items is not None:
-        fields = catalogues.read(items, options.Options(**settings))
-        joined = catalogues.require_join(fields, reviews.items)
+        catalogue = catalogues.read(items, options.Options(**settings))
+        joined = catalogues.require_join(catalogue, reviews.items)
         facts["catalogue"] = {
-            "items": len(fields.items),
+            "items": len(catalogue.items),
             "joined": joined,
-            "new": len(fields.items) - joined,
-            "columns": {field.name: field.kind for field in fields.fields},
+            "new": len(catalogue.items) - joined,
+            "columns": {field.name: field.kind for field in catalogue.fields},
         }
     return facts
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from r3_keras import errors
-from r3_keras.data.datasets import SIDES
+from r3_keras.data.events import SIDES
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import columns, options, streams

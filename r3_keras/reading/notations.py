@@ -51,7 +51,7 @@ def _from_blocks(lines: Iterable[str]) -> Iterator[str]:
 def _from_python(line: str) -> str:
     try:
         return json.dumps(ast.literal_eval(line.strip()), default=str)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return line  # It is then reported as broken, with its number.
 
 
@@ -59,7 +59,7 @@ def _is_a_document(line: bytes, reading: options.Reading) -> bool:
     """Whether the first line of a JSON file is anything but one record."""
     try:
         value = json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return len(line) > 1 << 22 or line.rstrip().endswith((b"{", b"[", b","))
     return _records_in(value, reading) != [value]
 

@@ -4,11 +4,13 @@ import collections
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from r3_keras import errors
+from r3_keras.data.schema import Schema
 from r3_keras.numerics.arrays import Array
 
 ROLES = ("user", "item", "rating", "time", "text")
@@ -62,6 +64,13 @@ class Options:
         return [given] if isinstance(given, str) else list(given)
 
 
+def split_off(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The reader's settings, and the others."""
+    names = {field.name for field in dataclasses.fields(Options)}
+    ours = {name: value for name, value in settings.items() if name in names}
+    return ours, {name: value for name, value in settings.items() if name not in names}
+
+
 class NoTable(errors.InputError):
     """A file that does not have the columns wanted."""
 
@@ -87,11 +96,13 @@ class Reading:
         options: The reader's settings.
         roles: The roles wanted. "fields" stands for every other column.
         optional: Roles that may be absent even though a column was named for them.
+        usual: How earlier files of this kind were read. It settles what this one leaves open.
         unit: What the file's rows are called in messages.
         columns: The name of the column chosen for each role.
         unused: Columns that look like ratings, text or times and were not chosen, with that role.
         skipped: How many rows were left out, by reason.
         first_unclear_date: The first date that reads differently day first and month first.
+        date_order: The one that was given, or that the dates settled.
         has_good_rows: Whether any row has been read so far.
         encoding: That of a text file, unless it is UTF-8.
         out_of: The tops of the scale that ratings such as "8/10" gave.
@@ -101,18 +112,25 @@ class Reading:
     options: Options
     roles: Sequence[str] = ROLES
     optional: Sequence[str] = ()
+    usual: Schema = dataclasses.field(default_factory=Schema)
     unit: str = "row"
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     unused: dict[str, str] = dataclasses.field(default_factory=dict)
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     first_unclear_date: str = ""
+    date_order: str | None = None
     has_good_rows: bool = False
     encoding: str | None = None
     out_of: set[float] = dataclasses.field(default_factory=set)
 
-    def of(self, name: str) -> "Reading":
+    @property
+    def unrated(self) -> float | None:
+        """The rating that stands for "not rated"."""
+        return self.usual.unrated if self.options.unrated is None else self.options.unrated
+
+    def of(self, name: str) -> Reading:
         """A fresh reading of another file, for the same roles."""
-        return Reading(name, self.options, self.roles, self.optional)
+        return Reading(name, self.options, self.roles, self.optional, self.usual)
 
     def error(
         self, message: str, kind: type[errors.InputError] = errors.InputError

@@ -1,4 +1,4 @@
-"""The one reader behind every command: any source to checked `Reviews`."""
+"""The one reader behind every command: any source to checked `Events`."""
 
 import contextlib
 import dataclasses
@@ -13,11 +13,17 @@ import pyarrow.compute as pc
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import columnar, datasets, ids, texts
+from r3_keras.data import columnar, ids, texts
+from r3_keras.data.events import SIDES, Events
+from r3_keras.data.schema import Schema
 from r3_keras.numerics import machine, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells, guests, options, sources, times
 
+# Some rows' cells by role, as NumPy or Arrow arrays, with each row's "number" in its file.
+Values = dict[str, Any]
+
+_ORDERS = ("day-first", "month-first")
 _ID_RULE = (
     f"is not a usable ID: it must be text of at most {ids.MAX_BYTES:,} bytes with no NUL, or a "
     "whole number that its type holds exactly; never an object."
@@ -40,8 +46,8 @@ def _reject(
 
 
 def checked(
-    part: Any, reading: options.Reading, *, keep_empty: bool = False
-) -> Iterator[dict[str, Any]]:
+    part: sources.Part, reading: options.Reading, *, keep_empty: bool = False
+) -> Iterator[Values]:
     """Yields the usable rows' values by role, with their numbers. The others are counted."""
     for batch in sources.batches(part, reading):
         try:
@@ -54,16 +60,16 @@ def checked(
             ) from error
 
 
-def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> dict[str, Any]:
-    values: dict[str, Any] = {"number": batch.numbers}
+def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> Values:
+    values: Values = {"number": batch.numbers}
     keep, unusable = np.ones(len(batch.numbers), bool), {}
-    for role in (role for role in datasets.SIDES if role in batch.cells):
+    for role in (role for role in SIDES if role in batch.cells):
         values[role], unusable[role] = cells.identifiers(batch.cells[role])
         keep &= pc.binary_length(values[role]).to_numpy() >= (not keep_empty)
     reading.skip(~keep, "no user or item")
     if "rating" in batch.cells:
         found = cells.ratings(batch.cells["rating"], reading.out_of)
-        values["rating"] = np.where(found == reading.options.unrated, np.nan, found)
+        values["rating"] = np.where(found == reading.unrated, np.nan, found)
         rule = "is not a rating: write a plain number, such as 4 or 4.5."
         keep &= _reject(batch, "rating", keep & np.isinf(values["rating"]), rule, reading)
     for role in unusable:
@@ -94,18 +100,20 @@ def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> 
     return {k: v[keep] if isinstance(v, np.ndarray) else v.filter(keep) for k, v in values.items()}
 
 
-def _settle_times(both: Array, reading: options.Reading) -> Array:
-    """Picks day first or month first, whichever reads every date in the file."""
+def _settle_date_order(both: Array, reading: options.Reading) -> Array:
+    """Picks day first or month first, whichever reads every date; if both do, the usual one."""
     works = ~np.isinf(both).any(axis=1)
-    is_unclear = reading.first_unclear_date and not reading.options.date_order
-    if not works.any() or (works.all() and is_unclear):
+    reading.date_order = reading.options.date_order
+    if reading.first_unclear_date and not reading.date_order and works.any():
+        reading.date_order = reading.usual.date_order if works.all() else _ORDERS[works.argmax()]
+    if not works.any() or (reading.first_unclear_date and not reading.date_order):
         problem = "could be either" if works.any() else "are partly one and partly the other of"
         raise reading.error(
             f"the dates in column {errors.quote(reading.columns['time'])}, such as "
             f"{reading.first_unclear_date}, {problem} day first or month first; pass "
             "--date-order day-first or --date-order month-first."
         )
-    return times.undo_serials(both[works.argmax()])
+    return both[_ORDERS.index(reading.date_order or _ORDERS[0])]
 
 
 def _on_scale(
@@ -119,7 +127,9 @@ def _on_scale(
         )
     if settings.scale:
         (low, high), remedy = settings.scale, ' If it means "not rated", pass --unrated with it.'
-    elif settings.unrated is None and (value := cells.stand_in_for_none(rated)) is not None:
+    elif (usual := readings[0].usual.scale) and ((rated >= usual[0]) & (rated <= usual[1])).all():
+        return np.ones(len(ratings), bool)
+    elif readings[0].unrated is None and (value := cells.stand_in_for_none(rated)) is not None:
         raise readings[0].error(
             f'{np.mean(rated == value):.0%} of the ratings are {value:g}, which may mean "not '
             f'rated". If so, pass --unrated {value:g}; if it is a rating, pass '
@@ -171,7 +181,7 @@ def announce(reading: options.Reading) -> None:
             )
 
 
-def unless_empty(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def unless_empty(batches: Iterator[Values]) -> Iterator[Values]:
     """An empty part is no fault while another has rows."""
     with contextlib.suppress(options.NoRows):
         yield from batches
@@ -182,11 +192,14 @@ def read_with_account(
     settings: options.Options,
     optional: Sequence[str] = (),
     text_file: pathlib.Path | None = None,
-) -> tuple[datasets.Reviews, list[options.Reading]]:
+    usual: Schema | None = None,
+) -> tuple[Events, list[options.Reading]]:
     """Like `read`, and also tells how each file was read. `text_file` is to hold the text."""
-    store, readings = texts.Store(text_file), []
+    store, readings, usual = texts.Store(text_file), [], usual or Schema()
     users, items, ratings, hashes, stamps, numbers = [], [], [], [], [], []
-    for part, reading in sources.parts(source, options.Reading("", settings, optional=optional)):
+    for part, reading in sources.parts(
+        source, options.Reading("", settings, optional=optional, usual=usual)
+    ):
         both, rows = [np.empty((2, 0))], [np.empty(0, np.int64)]
         for values in unless_empty(checked(part, reading)):
             count = len(values["number"])
@@ -198,7 +211,7 @@ def read_with_account(
             text = values.get("text")
             store.append(pa.nulls(count, pa.string()) if text is None else text)
             hashes.append(np.zeros(count, np.uint64) if text is None else texts.hashes_of(text))
-        stamps.append(_settle_times(np.hstack(both), reading))
+        stamps.append(_settle_date_order(np.hstack(both), reading))
         numbers.append(np.concatenate(rows))
         readings.append(reading)
     if not sum(map(len, numbers)):
@@ -211,9 +224,10 @@ def read_with_account(
         )
     (user_index, user_rows), (item_index, item_rows) = parallel.imap(_index, (users, items))
     text_hashes = np.concatenate(hashes)
-    reviews = datasets.Reviews(
+    seconds, time_unit = times.settle_units(stamps, usual.time_unit)
+    reviews = Events(
         *(user_index, item_index, user_rows, item_rows, np.concatenate(ratings)),
-        times=np.concatenate(stamps),
+        times=seconds,
         texts=texts.Texts(store, np.arange(len(user_rows)), text_hashes),
     )
     if not text_hashes.any():
@@ -226,37 +240,72 @@ def read_with_account(
     if not on_scale.any():
         raise readings[0].error("no rating is on the scale; check the scale.")
     reviews = reviews if on_scale.all() else reviews.take(on_scale).compact()
-    return guests.told_apart(reviews), readings
+    schema = _schema_of(readings, time_unit, settings.scale or _range_of(reviews))
+    return dataclasses.replace(guests.told_apart(reviews), schema=schema), readings
 
 
-def read(source: sources.Source, **settings: Any) -> datasets.Reviews:
+def _range_of(events: Events) -> tuple[float, float] | None:
+    return None if np.isnan(events.ratings).all() else events.scale
+
+
+def _schema_of(
+    readings: Sequence[options.Reading], time_unit: str | None, scale: Sequence[float] | None
+) -> Schema:
+    """How these files were read. Where they differ, the last one counts."""
+    settings = readings[0].options
+    columns = {role: ["none"] for role in options.ROLES if settings.named(role) == ["none"]}
+    for reading in readings:
+        for role in options.ROLES:  # The roles text2, text3 and so on belong to text.
+            if names := [name for own, name in reading.columns.items() if own.startswith(role)]:
+                columns[role] = names
+    return Schema(
+        columns=columns,
+        header=[name.strip() for name in settings.columns] if settings.columns else None,
+        encoding=settings.encoding,
+        date_order=next((r.date_order for r in reversed(readings) if r.date_order), None),
+        time_unit=time_unit,
+        scale=(scale[0], scale[1]) if scale else None,
+        unrated=None if settings.unrated is None else float(settings.unrated),
+    )
+
+
+def read(source: sources.Source, *, usual: Schema | None = None, **settings: Any) -> Events:
     """Reads reviews in file order, with repeats kept. Skipped rows are counted in a warning.
 
     Args:
         source: A file, a folder of parts, a list of those, a DataFrame or an Arrow table.
-            `Reviews` pass through.
+            `Events` pass through.
+        usual: How earlier files of this kind were read, such as a model's `schema`.
         **settings: Fields of `Options`.
 
     Raises:
         InputError: The source cannot be read without a guess or a loss.
     """
-    if isinstance(source, datasets.Reviews):
-        return source
-    return read_with_account(source, errors.made(options.Options, "The reader", settings))[0]
+    chosen = errors.made(options.Options, "The reader", settings)
+    if not isinstance(source, Events):
+        return read_with_account(source, chosen, usual=usual)[0]
+    schema, found = source.schema or Schema(), _range_of(source)
+    is_on_scale = (
+        schema.scale and found and schema.scale[0] <= found[0] and found[1] <= schema.scale[1]
+    )
+    scale = chosen.scale or (schema.scale if is_on_scale else found)  # They may have been edited.
+    schema = dataclasses.replace(schema, scale=(scale[0], scale[1]) if scale else None)
+    return dataclasses.replace(source, schema=schema)
 
 
-def read_test(source: sources.Source, **settings: Any) -> datasets.Reviews:
-    """Reads a test file with its training file's settings. It need not have that file's text."""
-    if isinstance(source, datasets.Reviews):
+def read_like(usual: Schema | None, source: sources.Source, **settings: Any) -> Events:
+    """Reads held-out rows as their training file was read. They need not have its text."""
+    if isinstance(source, Events):
         return source
-    return read_with_account(source, options.Options(**settings), optional=("time", "text"))[0]
+    optional = "time", "text"
+    return read_with_account(source, options.Options(**settings), optional, usual=usual)[0]
 
 
 def stream_ids(
-    source: sources.Source, settings: options.Options
+    source: sources.Source, settings: options.Options, usual: Schema
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Yields batches of (user IDs, item IDs) in file order, empty ones too, in bounded memory."""
-    for part, reading in sources.parts(source, options.Reading("", settings, datasets.SIDES)):
+    for part, reading in sources.parts(source, options.Reading("", settings, SIDES, usual=usual)):
         for values in checked(part, reading, keep_empty=True):
             yield values["user"], values["item"]
         announce(reading)

@@ -1,6 +1,7 @@
 """Turns any supported file, or a DataFrame, into batches of raw cells."""
 
 import contextlib
+import io
 import itertools
 import os
 import pathlib
@@ -18,14 +19,18 @@ from r3_keras.numerics import arrays, progress
 from r3_keras.reading import archives, columns, delimited, json_records, notations, options, streams
 from r3_keras.reading import cells as cells_module
 
-# A path, a list of paths, a pandas DataFrame or an Arrow table.
+# A pandas DataFrame or an Arrow table.
+Table = Any
+# A path, a list of paths, or a `Table`.
 Source = Any
+# One file or one table.
+type Part = pathlib.Path | Table
 _BATCH_ROWS = 65_536
 _PARQUET = b"PAR1"
 BINARY_STARTS = (_PARQUET, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # Then .xlsx and .xls.
 
 
-def parts(source: Source, like: options.Reading) -> Iterator[tuple[Any, options.Reading]]:
+def parts(source: Source, like: options.Reading) -> Iterator[tuple[Part, options.Reading]]:
     """Each file in `source`, with folders and archives opened, or the one table; and a reading."""
     if isinstance(source, list | tuple):
         if not source:
@@ -63,14 +68,14 @@ def _tables_among(
             logging.warning("%s: passed over, since it lacks columns that others have.", name)
 
 
-def batches(part: Any, reading: options.Reading) -> Iterator[options.Batch]:
+def batches(part: Part, reading: options.Reading) -> Iterator[options.Batch]:
     """Yields the cells of one of `parts`."""
     if not isinstance(part, pathlib.Path):
         yield from _table(part, reading)
         return
     with part.open("rb") as raw, streams.decompressed(raw, reading) as file:
 
-        def counted(steps: Iterator[Any]) -> Iterator[Any]:
+        def counted[Step](steps: Iterator[Step]) -> Iterator[Step]:
             return progress.of_steps(steps, "reading", part.stat().st_size, lambda _: raw.tell())
 
         start = file.peek(4)[:4]
@@ -134,7 +139,7 @@ def _typed(
         yield options.Batch(by_role, numbers)
 
 
-def _parquet(source: Any, reading: options.Reading) -> Iterator[options.Batch]:
+def _parquet(source: io.BufferedReader, reading: options.Reading) -> Iterator[options.Batch]:
     from pyarrow import parquet
 
     def read(positions: list[int]) -> Iterator[list[pa.Array]]:
@@ -152,7 +157,7 @@ def _parquet(source: Any, reading: options.Reading) -> Iterator[options.Batch]:
         raise reading.error(f"damaged Parquet ({reason}); fetch or save it again.") from error
 
 
-def _as_text(values: Iterable[Any]) -> pa.Array:
+def _as_text(values: Iterable[object]) -> pa.Array:
     """Cells of mixed types as strings."""
     texts = (
         cells_module.OBJECT + str(v) if isinstance(v, dict | list) else ids.canonical(v)
@@ -161,14 +166,14 @@ def _as_text(values: Iterable[Any]) -> pa.Array:
     return pa.array(list(texts), pa.string())
 
 
-def _table(table: Any, reading: options.Reading) -> Iterator[options.Batch]:
+def _table(table: Table, reading: options.Reading) -> Iterator[options.Batch]:
     def column(at: int, rows: slice) -> pa.Array:
         if isinstance(table, pa.Table):
             return table.column(at)[rows].combine_chunks()
         series = table.iloc[rows, at]
         try:
             cells = pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             return _as_text(series.astype(object).where(series.notna(), None))
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
@@ -176,13 +181,13 @@ def _table(table: Any, reading: options.Reading) -> Iterator[options.Batch]:
         for rows in arrays.slices(len(table), _BATCH_ROWS):
             yield [column(at, rows) for at in positions]
 
-    given = table.column_names if isinstance(table, pa.Table) else table.columns
-    names = [str(name) for name in reading.options.columns or given][: len(given)]
+    own = list(map(str, table.column_names if isinstance(table, pa.Table) else table.columns))
+    names = (columns.given_header(own, len(own), reading) or own)[: len(own)]
     sample = [column(at, slice(delimited.HEAD_ROWS)) for at in range(len(names))]
     return _typed(names, sample, read, reading)
 
 
-def _workbook(file: Any, reading: options.Reading) -> Iterator[options.Batch]:
+def _workbook(file: io.BufferedReader, reading: options.Reading) -> Iterator[options.Batch]:
     import python_calamine
 
     try:

@@ -6,12 +6,12 @@ import io
 import lzma
 import pathlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from compression import zstd
+from typing import cast
 
 import chardet
 import numpy as np
 import xopen
-from compression import zstd
 from isal import isal_zlib
 
 from r3_keras import errors
@@ -20,23 +20,29 @@ from r3_keras.storage import files
 
 MAX_LINE_BYTES = 4 << 20
 _BLOCK_BYTES, _SAMPLE_BYTES = 24 << 20, 200_000
-_DAMAGE: Any = (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError)
+_DAMAGE: tuple[type[Exception], ...] = (
+    EOFError,
+    OSError,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+)
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
 
 
 @contextlib.contextmanager
-def opened(path: pathlib.Path, reading: options.Reading) -> Iterator[Any]:
+def opened(path: pathlib.Path, reading: options.Reading) -> Iterator[io.BufferedReader]:
     """A file's bytes, decompressed if its start says that they are compressed."""
     with path.open("rb") as raw, decompressed(raw, reading) as file:
         yield file
 
 
 @contextlib.contextmanager
-def decompressed(raw: Any, reading: options.Reading) -> Iterator[Any]:
+def decompressed(raw: io.BufferedReader, reading: options.Reading) -> Iterator[io.BufferedReader]:
     """The same for an open file."""
     try:
         with xopen.xopen(_Unnamed(raw), "rb", threads=0) as file:
-            yield file
+            yield cast(io.BufferedReader, file)  # Every codec's reader can peek.
     except _DAMAGE as error:
         if getattr(error, "errno", None):  # The system's own, such as a full disk.
             raise
@@ -55,20 +61,21 @@ def _encoding(block: bytes, reading: options.Reading) -> str:
     """The encoding of the text from the line of its first byte beyond ASCII."""
     start = int((np.frombuffer(block, np.uint8) > 127).argmax())
     sample = block[max(block.rfind(b"\n", 0, start) + 1, start - 500) :][:_SAMPLE_BYTES]
-    found = codecs.lookup(
-        chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-    )
-    if found.name.startswith("cp"):
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    is_unicode = codecs.lookup(found or "utf-8").name.startswith("utf")
+    if not is_unicode:
         text = sample.decode(errors="replace")
         if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd"):
             raise reading.error(
                 "this is UTF-8 with a damaged character, or a mix of encodings, near "
                 f"{errors.quote(text[max(text.find(chr(0xFFFD)) - 30, 0) :])}; correct that."
             )
-    return found.name
+    if reading.usual.encoding and not (found and is_unicode):
+        return reading.usual.encoding
+    return found or "utf-8"
 
 
-def blocks(file: Any, reading: options.Reading) -> Iterator[bytes]:
+def blocks(file: io.BufferedReader, reading: options.Reading) -> Iterator[bytes]:
     """Yields UTF-8 blocks that end at a line's end, with every line end a line feed."""
     decoder, rest = None, b""
     while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES + 1):

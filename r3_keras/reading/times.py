@@ -3,12 +3,13 @@
 import datetime
 import re
 import warnings
+from collections.abc import Sequence
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from r3_keras.data import datasets, moments
+from r3_keras.data import times
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import cells as cells_module
 
@@ -33,7 +34,6 @@ _HOURS_WEST = {
     "CEST": -2,
 }
 _ZONES = {name: -3600 * hours for name, hours in _HOURS_WEST.items()}
-_SPREADSHEET_1970 = 25_569
 
 
 def _spelled(dates: tuple[str, ...]) -> str:
@@ -67,11 +67,9 @@ def _in_a_sentence(text: str, day_first: bool) -> float:
                 parser.parse(text, default=default, fuzzy=True, dayfirst=day_first, tzinfos=_ZONES)
                 for default in (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 1))
             )
-    except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
+    except ValueError, OverflowError, parser.UnknownTimezoneWarning:
         return np.inf
-    return (
-        float(moments.seconds(first)[0]) if first == second and str(first.year) in text else np.inf
-    )
+    return times.of_date(first) if first == second and str(first.year) in text else np.inf
 
 
 def _with_sentences(text: pa.Array) -> Array:
@@ -84,25 +82,15 @@ def _with_sentences(text: pa.Array) -> Array:
     return both
 
 
-def _from_numbers(values: Array) -> Array:
-    """Seconds, or milli-, micro- or nanoseconds, told apart by size; or YYYYMMDD."""
-    seconds = moments.from_epoch(values)
-    compact = np.flatnonzero((values >= 19000101) & (values <= 21001231))
-    if len(compact) and len(compact) == np.isfinite(values).sum():
-        days = [f"{v // 10000:.0f}-{v // 100 % 100:.0f}-{v % 100:.0f}" for v in values[compact]]
-        parsed = _dates(pa.array(days))[0]
-        if np.isfinite(parsed).all():
-            seconds[compact] = parsed
-    return seconds
-
-
 def readings(cells: pa.Array) -> Array:
-    """[2, cells] of Unix seconds, day first and month first. NaN is empty; infinite is unread."""
+    """[2, cells] of Unix seconds, day first and month first. NaN is empty; infinite is unread.
+
+    Numbers that are too small for Unix times stay as they are, until `settle_units`.
+    """
     cells = cells_module.plain(cells)
     if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
-        stamps = cells.to_numpy(zero_copy_only=False).astype("datetime64[ms]")
-        return np.tile((stamps - np.datetime64(0, "ms")) / np.timedelta64(1, "s"), (2, 1))
-    both = np.tile(_from_numbers(cells_module.numbers(cells)), (2, 1))
+        return np.tile(times.of_datetimes(cells.to_numpy(zero_copy_only=False)), (2, 1))
+    both = np.tile(times.in_seconds(cells_module.numbers(cells), times.UNIX), (2, 1))
     spelled = np.isinf(both[0])
     if spelled.any():
         distinct = cells_module.strings(cells.filter(spelled)).dictionary_encode()
@@ -110,13 +98,15 @@ def readings(cells: pa.Array) -> Array:
     return both
 
 
-def undo_serials(times: Array) -> Array:
-    """Converts years, and a spreadsheet's day numbers, which as seconds would fall on one day."""
-    known = times[np.isfinite(times)]
-    is_year = (times >= 1800) & (times <= 2100) & (times == np.floor(times))
-    if is_year.sum() == np.count_nonzero(np.abs(known) < 1e6):
-        years = (times[is_year] - 1970).astype("int64").astype("datetime64[Y]")
-        times[is_year] = moments.seconds(years)
-    if len(known) and known.min() >= 20_000 and known.max() <= 80_000:
-        return np.round((times - _SPREADSHEET_1970) * datasets.DAY)
-    return times
+def settle_units(parts: Sequence[Array], usual: str | None) -> tuple[Array, str | None]:
+    """Joins the times of a source's parts, with small numbers converted; and gives their unit.
+
+    Parts may differ in unit, but where one holds counts, none is taken for years or dates.
+    """
+    units = [times.unit_of(part, usual) for part in parts]
+    if times.COUNT in units:
+        units = [times.COUNT] * len(parts)
+    for part, unit in zip(parts, units, strict=True):
+        is_small = np.abs(part) < times.MIN_UNIX
+        part[is_small] = times.in_seconds(part[is_small], unit)
+    return np.concatenate(parts), next(filter(None, units), None)

@@ -1,1 +1,1 @@
-"""Model folders, checkpoints, locks and downloads."""
+"""Model folders, checkpoints, locks, downloads and CSV."""

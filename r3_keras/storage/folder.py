@@ -1,10 +1,11 @@
-"""The model folder: `model.json`, and one NumPy archive for each part. Nothing is pickled.
+"""The model folder: `model.json`, and a few NumPy archives. Nothing is pickled.
 
-A part's file is named after its content, and `model.json` is replaced last, in one step. So a
+An archive is named after its content, and `model.json` is replaced last, in one step. So a
 save that is killed at any moment leaves the earlier model whole.
 """
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import io
@@ -18,28 +19,70 @@ import numpy as np
 
 from r3_keras import errors
 from r3_keras.numerics.arrays import Array
-from r3_keras.storage import files, migrations
+from r3_keras.storage import files, serialiser
 
-FORMAT, VERSION = "r3-model", 2
+FORMAT, VERSION = "r3-model", 3
 MANIFEST = "model.json"
-_PART_FILE = re.compile(r"(serving|lists|catalogue|history|text)-[0-9a-f]{12}\.npz")
+_ARCHIVE_FILE = re.compile(r"(serving|lists|catalogue|history|text)-[0-9a-f]{12}\.npz")
 
-Part = Mapping[str, Array]
-
-
-def _file_name(part: str, content: bytes | memoryview) -> str:
-    return f"{part}-{hashlib.sha256(content).hexdigest()[:12]}.npz"
+# The archive that every use of a model reads. The others are named by the classes below.
+SERVING = "serving"
 
 
-class StoredPart(Mapping[str, Array]):
-    """A part's bytes, read at once so that nothing can take them away, and parsed on demand."""
+class InListsFile[Value](serialiser.Lazy[Value]):
+    """Stored in the archive that lists need."""
 
-    def __init__(self, part: str, path: pathlib.Path) -> None:
-        self._part, self._path, self._content = part, path, path.read_bytes()
+    file = "lists"
+
+
+class InCatalogueFile[Value](serialiser.Lazy[Value]):
+    """Stored in the archive that filters and titles need."""
+
+    file = "catalogue"
+
+
+class InHistoryFile[Value](serialiser.Lazy[Value]):
+    """Stored with the log. A copy of the model may leave this archive behind."""
+
+    file = "history"
+
+
+class InTextFile[Value](serialiser.Lazy[Value]):
+    """Stored with the vocabulary. A copy of the model may leave this archive behind."""
+
+    file = "text"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stored:
+    """What a folder holds.
+
+    Attributes:
+        version: The version of its format.
+        info: The model's facts, as JSON values.
+        schema: How its export was read, likewise.
+        archives: The named arrays of each archive that is present.
+    """
+
+    version: int
+    info: dict[str, Any]
+    schema: dict[str, Any]
+    archives: serialiser.Files
+
+
+def _file_name(archive: str, content: bytes | memoryview) -> str:
+    return f"{archive}-{hashlib.sha256(content).hexdigest()[:12]}.npz"
+
+
+class _Archive(Mapping[str, Array]):
+    """An archive's bytes, read at once so that nothing can take them away, and parsed on demand."""
+
+    def __init__(self, name: str, path: pathlib.Path) -> None:
+        self._name, self._path, self._content = name, path, path.read_bytes()
 
     @functools.cached_property
     def _names(self) -> list[str]:
-        if _file_name(self._part, self._content) != self._path.name:
+        if _file_name(self._name, self._content) != self._path.name:
             raise errors.InputError(
                 f"{self._path} is damaged, or is another model's; copy the folder again."
             )
@@ -68,10 +111,10 @@ def _manifest(folder: pathlib.Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         version = manifest["format_version"] if manifest["format"] == FORMAT else 0
         if 1 <= version <= VERSION and isinstance(manifest["info"], dict):
-            names = [manifest["parts"]["serving"], *manifest["parts"].values()]
-            if all(map(_PART_FILE.fullmatch, names)):
+            names = [manifest["parts"][SERVING], *manifest["parts"].values()]
+            if all(map(_ARCHIVE_FILE.fullmatch, names)):
                 return manifest
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         version = 0
     if version > VERSION:
         raise errors.InputError(
@@ -96,7 +139,9 @@ def check_target(folder: files.Path) -> None:
 
 def _is_left_by_a_save(path: pathlib.Path) -> bool:
     name = path.name
-    return name == files.LOCK or bool(_PART_FILE.fullmatch(name) or files.SCRATCH.fullmatch(name))
+    return name == files.LOCK or bool(
+        _ARCHIVE_FILE.fullmatch(name) or files.SCRATCH.fullmatch(name)
+    )
 
 
 @contextlib.contextmanager
@@ -114,23 +159,29 @@ def writing(folder: files.Path) -> Iterator[None]:
                 path.rmdir()
 
 
-def save(folder: files.Path, info: dict[str, Any], parts: Mapping[str, Part]) -> None:
+def save(folder: files.Path, stored: Stored) -> None:
     """Writes a model to a new or empty folder, or over another model."""
     path, names = pathlib.Path(folder), {}
     with writing(path):
         try:
-            for part, content in parts.items():
+            for name, named_arrays in stored.archives.items():
                 archive = io.BytesIO()
-                np.savez(archive, allow_pickle=False, **content)
-                names[part] = _file_name(part, archive.getbuffer())
-                with files.atomic(path / names[part]) as partial:
+                np.savez(archive, allow_pickle=False, **named_arrays)
+                names[name] = _file_name(name, archive.getbuffer())
+                with files.atomic(path / names[name]) as partial:
                     partial.write_bytes(archive.getbuffer())
-            manifest = {"format": FORMAT, "format_version": VERSION, "parts": names, "info": info}
+            manifest = {
+                "format": FORMAT,
+                "format_version": stored.version,
+                "parts": names,
+                "schema": stored.schema,
+                "info": stored.info,
+            }
             files.write_text(path / MANIFEST, json.dumps(manifest, indent=2) + "\n")
         finally:
             current = _manifest(path)["parts"].values() if (path / MANIFEST).exists() else ()
             for file in path.iterdir():
-                if _PART_FILE.fullmatch(file.name) and file.name not in current:
+                if _ARCHIVE_FILE.fullmatch(file.name) and file.name not in current:
                     file.unlink()
 
 
@@ -143,20 +194,20 @@ def stamp(folder: files.Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def load(folder: files.Path) -> tuple[dict[str, Any], dict[str, Part]]:
-    """A model's information, with its stored format version, and each part that is present."""
+def load(folder: files.Path) -> Stored:
+    """What a model folder holds, in the format in which it was saved."""
     path, before = pathlib.Path(folder), stamp(folder)
-    manifest = _manifest(path)
-    parts: dict[str, Part] = {}
-    for part, name in manifest["parts"].items():
+    manifest, archives = _manifest(path), {}
+    for name, file_name in manifest["parts"].items():
         try:
-            parts[part] = StoredPart(part, path / name)
+            archives[name] = _Archive(name, path / file_name)
         except FileNotFoundError:
-            if stamp(path) != before:  # A save took the part away, so there is a newer model.
+            if stamp(path) != before:  # A save took the archive away, so there is a newer model.
                 return load(path)
-            if part not in ("history", "text"):  # Those two may be left behind.
+            if name not in (InHistoryFile.file, InTextFile.file):
                 raise errors.InputError(
-                    f"{path / name} is missing; copy the folder again."
+                    f"{path / file_name} is missing; copy the folder again."
                 ) from None
-    info = {"format_version": manifest["format_version"], **manifest["info"]}
-    return migrations.to_current(info, parts)
+    return Stored(
+        manifest["format_version"], manifest["info"], manifest.get("schema", {}), archives
+    )

@@ -1,140 +1,145 @@
-"""The text of a training set in each form that methods need, computed once and shared."""
+"""The text of some rows in each form that methods need, computed once and shared.
+
+Whatever is learned from text without a rating, such as the vocabulary, is learned from training
+rows alone. `share` lets a first fit and its refit use one such set of tokens and vectors.
+"""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+import numpy.typing as npt
 
-from r3_keras.data import datasets, texts
-from r3_keras.numerics import arrays, parallel
+from r3_keras.data.events import Events
+from r3_keras.data.holdout import Holdout
+from r3_keras.data.texts import Texts
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import own_vectors, review_vectors, word_vectors
 from r3_keras.text import tokens as tokens_module
 
-Encode = Callable[[list[str]], Any]
+# A user's own encoder: from texts to [texts, any width] vectors.
+Encode = Callable[[list[str]], npt.ArrayLike]
+# Arrays of this many bytes are worth freeing between stages, at the price of making them again.
 _LARGE = 1 << 28
+# A review vector has a component for each 500 reviews, within these bounds.
+_REVIEWS_PER_COMPONENT, _MIN_WIDTH, _MAX_WIDTH = 500, 96, 256
+# On millions of rows it is narrower still, so that all the vectors take at most 600 MB.
+_MAX_NUMBERS, _NARROWEST = 300_000_000, 32
 
 
-class Corpus:
-    """Lazily computed tokens, word vectors and review vectors."""
+class _Encodings:
+    """The tokens and vectors of some texts, learned from those that are marked `is_training`."""
 
-    def __init__(self, reviews: texts.Texts) -> None:
-        self._texts = dataclasses.replace(reviews)  # A copy, so that the two form no cycle.
-        self._vectors: dict[str, word_vectors.WordVectors] = {}
-        self._encoded: dict[int | None, tuple[review_vectors.Encoder, Array]] = {}
-        self._own: dict[Encode, Array] = {}
+    def __init__(self, texts: Texts, is_training: Array) -> None:
+        self._texts = dataclasses.replace(texts, shared=None)  # A copy, so that there is no cycle.
+        self._is_training = is_training
+        # The last place is for -1, which is a row with no text.
+        self.position_of_stored = np.zeros(texts.rows.max(initial=0) + 2, np.int32)
+        self.position_of_stored[texts.rows] = np.arange(len(texts.rows))
+        self._word_vectors: dict[str, word_vectors.WordVectors] = {}
+        self._review_vectors: dict[int | None, tuple[review_vectors.Encoder, Array]] = {}
+        self._own_vectors: dict[Encode, Array] = {}
 
     @functools.cached_property
     def tokens(self) -> tokens_module.Tokens:
-        """The tokens of every row."""
-        return tokens_module.tokenize(self._texts)
-
-    @property
-    def has_text(self) -> Array:
-        """Marks the rows with at least one word."""
-        return self.tokens.lengths > 0
+        return tokens_module.tokenize(self._texts, counted=self._is_training)
 
     def review_vectors(self, width: int | None) -> tuple[review_vectors.Encoder, Array]:
-        """An encoder, which sees no rating, and each review's vector at half precision.
-
-        By default the width is one for each 500 reviews, from 96 to 256, and less again on
-        millions of rows, to bound memory.
-        """
-        if width not in self._encoded:
-            usual = min(max(int(self.has_text.sum()) // 500, 96), 256)
-            affordable = max(300_000_000 // len(self.has_text), 32)
-            encoder = review_vectors.Encoder.fit(self.tokens, width or min(usual, affordable))
-            self._encoded[width] = encoder, encoder.encode(self.tokens, np.float16)
-        return self._encoded[width]
-
-    def release(self) -> None:
-        """Frees the tokens and the review vectors if they are large. They can be made again."""
-        if self.tokens.ids.nbytes >= _LARGE:
-            del self.tokens
-        self._encoded = {w: own for w, own in self._encoded.items() if own[1].nbytes < _LARGE}
+        if width not in self._review_vectors:
+            training = self.tokens.take(self._is_training)
+            usual = int(np.count_nonzero(training.lengths)) // _REVIEWS_PER_COMPONENT
+            affordable = max(_MAX_NUMBERS // len(self._is_training), _NARROWEST)
+            default = min(max(usual, _MIN_WIDTH), _MAX_WIDTH, affordable)
+            encoder = review_vectors.Encoder.fit(training, width or default)
+            self._review_vectors[width] = encoder, encoder.encode(self.tokens, np.float16)
+        return self._review_vectors[width]
 
     def own_vectors(self, encode: Encode) -> Array:
-        """Each review's vector by the user's encoder; see `own_vectors.of`."""
-        if encode not in self._own:
-            self._own[encode] = own_vectors.of(self._texts, self.has_text, encode)
-        return self._own[encode]
+        if encode not in self._own_vectors:
+            has_text = self.tokens.lengths > 0
+            vectors = own_vectors.of(self._texts, has_text, self._is_training, encode)
+            self._own_vectors[encode] = vectors
+        return self._own_vectors[encode]
+
+    def word_vectors(self, source: str) -> word_vectors.WordVectors:
+        if source not in self._word_vectors:
+            training = self.tokens.take(self._is_training)
+            self._word_vectors[source] = word_vectors.load(source, training)
+        return self._word_vectors[source]
+
+    def release(self) -> None:
+        if self.tokens.ids.nbytes >= _LARGE:
+            del self.tokens
+        encoded = self._review_vectors.items()
+        self._review_vectors = {width: pair for width, pair in encoded if pair[1].nbytes < _LARGE}
+
+
+class Corpus:
+    """The text of some rows.
+
+    Attributes:
+        tokens: Each row's.
+        has_text: Marks the rows with at least one word.
+        positions: Each row's place in the tables of review vectors, which may have other rows too.
+    """
+
+    def __init__(self, encodings: _Encodings, texts: Texts) -> None:
+        self._encodings = encodings
+        self.positions = encodings.position_of_stored[texts.rows]
+        self.tokens = encodings.tokens.take(self.positions)
+        self.has_text = self.tokens.lengths > 0
+
+    def review_vectors(self, width: int | None) -> tuple[review_vectors.Encoder, Array]:
+        """An encoder, which sees no rating, and the table of vectors at half precision."""
+        return self._encodings.review_vectors(width)
+
+    def own_vectors(self, encode: Encode) -> Array:
+        """The table of vectors by the user's encoder; see `own_vectors.of`."""
+        return self._encodings.own_vectors(encode)
 
     def word_vectors(self, source: str) -> word_vectors.WordVectors:
         """The vectors of the vocabulary; see `word_vectors.load`."""
-        if source not in self._vectors:
-            self._vectors[source] = word_vectors.load(source, self.tokens)
-        return self._vectors[source]
+        return self._encodings.word_vectors(source)
+
+    def release(self) -> None:
+        """Frees the shared tokens and review vectors if they are large."""
+        self._encodings.release()
 
 
-def of(reviews: datasets.Reviews) -> Corpus | None:
-    """The corpus of these reviews, which their texts keep; None if they hold no word."""
-    if reviews.texts is None:
+def of(events: Events) -> Corpus | None:
+    """The corpus of these rows; None if they hold no word."""
+    if (texts := events.texts) is None:
         return None
-    corpus = reviews.texts.derived.setdefault(Corpus, Corpus(reviews.texts))
+    encodings = texts.shared or texts.derived.get(_Encodings)
+    if not isinstance(encodings, _Encodings):
+        encodings = texts.derived[_Encodings] = _Encodings(texts, np.ones(len(events), bool))
+    corpus = Corpus(encodings, texts)
     return corpus if corpus.has_text.any() else None
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Summary:
-    """What some reviews say of each ID.
+def share(*holdouts: Holdout) -> list[Holdout]:
+    """The same hold-outs with one corpus, learned from the rows that none of them holds out.
 
-    Attributes:
-        encoder: From tokens to review vectors, unless they are the user's own.
-        centre: The mean review vector.
-        sums: For each side, [IDs, width] sums of the vectors less `centre`.
-        counts: For each side, [IDs] numbers of reviews with text.
+    The final rows of one of them must include those of all the others.
     """
+    every = max((data.final for data in holdouts), key=len).texts
+    if every is None or every.shared is not None:
+        return list(holdouts)
+    times_held_out = np.zeros(every.rows.max() + 2, np.int8)
+    for data in holdouts:
+        assert data.final.texts is not None and data.train.texts is not None
+        times_held_out[data.final.texts.rows] += 1
+        times_held_out[data.train.texts.rows] -= 1
+    encodings = _Encodings(every, times_held_out[every.rows] == 0)
 
-    encoder: review_vectors.Encoder | None
-    centre: Array
-    sums: dict[str, Array]
-    counts: dict[str, Array]
+    def sharing(events: Events) -> Events:
+        assert events.texts is not None
+        return dataclasses.replace(
+            events, texts=dataclasses.replace(events.texts, shared=encodings)
+        )
 
-    def means(self, damping: float) -> dict[str, Array]:
-        """Each side's sums over its counts plus `damping`."""
-        return {s: sums / (self.counts[s] + damping)[:, None] for s, sums in self.sums.items()}
-
-
-def summary(
-    reviews: datasets.Reviews,
-    visible: Array,
-    sides: Sequence[str],
-    width: int,
-    *,
-    exactly: bool = False,
-    encode: Encode | None = None,
-) -> Summary | None:
-    """Sums up to `width` components of the visible reviews; None if they have no usable text."""
-    text = of(reviews)
-    if text is None or not len(used := np.flatnonzero(visible & text.has_text)):
-        return None
-    encoder, vectors = (
-        (None, text.own_vectors(encode))
-        if encode
-        else text.review_vectors(width if exactly else None)
-    )
-    if not (width := min(width, vectors.shape[1])):
-        return None
-    sums = {side: np.zeros((reviews.side(side)[1], width), np.float32) for side in sides}
-    total = np.zeros(width, np.float32)
-
-    def summed(part: slice) -> tuple[Array, dict[str, tuple[Array, Array]]]:
-        batch, found = vectors[used[part], :width].astype(np.float32), {}
-        for side in sides:
-            present, own = np.unique(reviews.side(side)[0][used[part]], return_inverse=True)
-            cells = (np.ones(len(own), np.float32), (own, np.arange(len(own))))
-            found[side] = present, sparse.csr_array(cells) @ batch
-        return batch.sum(axis=0), found
-
-    for whole, found in parallel.imap(summed, arrays.slices(len(used), 16_384)):
-        total += whole
-        for side, (present, own) in found.items():
-            sums[side][present] += own
-    counts = {side: reviews.take(used).counts(side).astype(np.float32) for side in sides}
-    for side in sides:
-        sums[side] -= np.outer(counts[side], total / len(used))
-    narrowed = encoder and dataclasses.replace(encoder, loadings=encoder.loadings[:, :width])
-    return Summary(narrowed, total / len(used), sums, counts)
+    return [
+        dataclasses.replace(data, train=sharing(data.train), final=sharing(data.final))
+        for data in holdouts
+    ]

@@ -1,16 +1,12 @@
 """A catalogue's fields as weighted terms: words, categories, and ranges of numbers."""
 
-from __future__ import annotations
-
-import dataclasses
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
 from r3_keras.data import catalogue as catalogue_module
-from r3_keras.data import content
+from r3_keras.data import item_features
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import tokens
@@ -55,58 +51,46 @@ def _occurrences(
     ]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Encoder:
-    """What training learned of a catalogue, so that later items are read alike.
+def fit(catalogue: catalogue_module.Catalogue) -> catalogue_module.Encoding:
+    """Keeps the commonest terms. One that a single item has may yet be shared by a new item."""
+    used = _used(catalogue, ("text", "category", "number"))
+    edges = np.zeros((len(used), len(_QUANTILES)))
+    for own, field in zip(edges, used, strict=True):
+        own[:] = 0 if field.numbers is None else np.nanquantile(field.numbers, _QUANTILES)
+    pairs = [pa.table({"row": r.astype(int), "term": t}) for r, t in _occurrences(catalogue, edges)]
+    terms, shares = [], np.empty(0)
+    if pairs:
+        counts = pa.concat_tables(pairs).group_by("term").aggregate([("row", "count_distinct")])
+        counts = counts.sort_by([("row_count_distinct", "descending"), ("term", "ascending")])
+        terms = counts["term"][:_MOST_TERMS].to_pylist()
+        shares = counts["row_count_distinct"][:_MOST_TERMS].to_numpy() / len(catalogue.items)
+    vectors = _vectors(catalogue)
+    centre = np.nansum(vectors, axis=0) / np.maximum((~np.isnan(vectors)).sum(axis=0), 1)
+    return catalogue_module.Encoding(
+        "\n".join(terms), (1 - np.log(shares)).astype(np.float32), edges, centre
+    )
 
-    Attributes:
-        vocabulary: A term on each line.
-        idf: [terms].
-        edges: [fields with terms, edges] of the ranges of each number.
-        centre: The mean of the user's own vectors.
-    """
 
-    vocabulary: str
-    idf: Array
-    edges: Array
-    centre: Array
-
-    @classmethod
-    def fit(cls, catalogue: catalogue_module.Catalogue) -> Encoder:
-        """Keeps the commonest terms. One that a single item has may yet be shared by a new item."""
-        used = _used(catalogue, ("text", "category", "number"))
-        edges = np.zeros((len(used), len(_QUANTILES)))
-        for own, field in zip(edges, used, strict=True):
-            own[:] = 0 if field.numbers is None else np.nanquantile(field.numbers, _QUANTILES)
-        pairs = [
-            pa.table({"row": r.astype(int), "term": t}) for r, t in _occurrences(catalogue, edges)
-        ]
-        terms, shares = [], np.empty(0)
-        if pairs:
-            counts = pa.concat_tables(pairs).group_by("term").aggregate([("row", "count_distinct")])
-            counts = counts.sort_by([("row_count_distinct", "descending"), ("term", "ascending")])
-            terms = counts["term"][:_MOST_TERMS].to_pylist()
-            shares = counts["row_count_distinct"][:_MOST_TERMS].to_numpy() / len(catalogue.items)
-        vectors = _vectors(catalogue)
-        centre = np.nansum(vectors, axis=0) / np.maximum((~np.isnan(vectors)).sum(axis=0), 1)
-        return cls("\n".join(terms), (1 - np.log(shares)).astype(np.float32), edges, centre)
-
-    def encode(self, catalogue: catalogue_module.Catalogue) -> content.Content:
-        """Gives each field an equal say, and keeps each item's weightiest terms."""
-        known = pa.array(self.vocabulary.split("\n") if self.vocabulary else [], pa.string())
-        total = sparse.csr_array((len(catalogue.items), len(known)), dtype=np.float32)
-        for rows, terms in _occurrences(catalogue, self.edges):
-            places = pc.index_in(terms, known).fill_null(-1).to_numpy()
-            cells = rows[places >= 0], places[places >= 0]
-            counts = sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), total.shape)
-            counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
-            total += content.unit_rows(counts)
-        lengths = np.diff(total.indptr)
-        order = np.lexsort([-total.data, np.repeat(np.arange(len(lengths)), lengths)])
-        total.data[order[arrays.places_in_runs(lengths) >= _TERMS_AN_ITEM]] = 0
-        total.eliminate_zeros()
-        own = np.nan_to_num(_vectors(catalogue)[:, : len(self.centre)] - self.centre)
-        return content.Content(content.unit_rows(total), arrays.unit_rows(own))
+def encode(catalogue: catalogue_module.Catalogue) -> item_features.ItemFeatures:
+    """Gives each field an equal weight, and keeps each item's weightiest terms."""
+    if (encoding := catalogue.encoding) is None:
+        return item_features.ItemFeatures.none(len(catalogue.items))
+    vocabulary = pa.array(
+        encoding.vocabulary.split("\n") if encoding.vocabulary else [], pa.string()
+    )
+    total = sparse.csr_array((len(catalogue.items), len(vocabulary)), dtype=np.float32)
+    for rows, terms in _occurrences(catalogue, encoding.edges):
+        places = pc.index_in(terms, vocabulary).fill_null(-1).to_numpy()
+        cells = rows[places >= 0], places[places >= 0]
+        counts = sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), total.shape)
+        counts.data = (1 + np.log(counts.data)) * encoding.idf[counts.indices]
+        total += item_features.unit_rows(counts)
+    lengths = np.diff(total.indptr)
+    order = np.lexsort([-total.data, np.repeat(np.arange(len(lengths)), lengths)])
+    total.data[order[arrays.places_in_runs(lengths) >= _TERMS_AN_ITEM]] = 0
+    total.eliminate_zeros()
+    own = np.nan_to_num(_vectors(catalogue)[:, : len(encoding.centre)] - encoding.centre)
+    return item_features.ItemFeatures(item_features.unit_rows(total), arrays.unit_rows(own))
 
 
 def _vectors(catalogue: catalogue_module.Catalogue) -> Array:

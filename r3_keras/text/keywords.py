@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from r3_keras.data import datasets, keywords
+from r3_keras.data import keywords
+from r3_keras.data.events import Events
 from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus, review_vectors
@@ -14,7 +15,7 @@ _LEAST_REVIEWS = 2
 _LEAST_LIFT, _COMMONEST = 3.0, 0.15
 
 
-def of(reviews: datasets.Reviews) -> keywords.Keywords | None:
+def of(reviews: Events) -> keywords.Keywords | None:
     """Ranks words by the share of an item's reviews that use them, times the log of their lift."""
     if (text := corpus.of(reviews)) is None:
         return None

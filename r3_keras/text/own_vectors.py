@@ -1,9 +1,9 @@
 """Review vectors from the user's own encoder."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from r3_keras import errors
 from r3_keras.data import texts
@@ -13,11 +13,19 @@ from r3_keras.numerics.arrays import Array
 _BATCH, _SAMPLE_ROWS = 1024, 60_000
 
 
-def of(reviews: texts.Texts, wanted: Array, encode: Callable[[list[str]], Any]) -> Array:
-    """[reviews, width] whitened components, largest first, of the `wanted` reviews' vectors."""
+def of(
+    reviews: texts.Texts,
+    wanted: Array,
+    is_training: Array,
+    encode: Callable[[list[str]], npt.ArrayLike],
+) -> Array:
+    """[reviews, width] whitened components, largest first, of the `wanted` reviews' vectors.
+
+    The components are those of the reviews marked `is_training`.
+    """
     batches = (
         (positions[part], strings[part].to_pylist())
-        for positions, strings in reviews.take(wanted).batches()
+        for positions, strings in reviews[wanted].batches()
         for part in arrays.slices(len(positions), _BATCH)
     )
     rows, vectors = np.flatnonzero(wanted), None
@@ -32,6 +40,8 @@ def of(reviews: texts.Texts, wanted: Array, encode: Callable[[list[str]], Any]) 
             )
         vectors[rows[positions]] = batch
     assert vectors is not None
+    if not len(rows := np.flatnonzero(wanted & is_training)):
+        return vectors[:, :0]
     sample = vectors[rows[:: len(rows) // _SAMPLE_ROWS + 1]]
     mean = sample.mean(axis=0)
     spread = (sample - mean).std() or 1

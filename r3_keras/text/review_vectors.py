@@ -47,7 +47,7 @@ class Encoder:
     loadings: Array
 
     @classmethod
-    def fit(cls, tokens: tokens_module.Tokens, width: int) -> "Encoder":
+    def fit(cls, tokens: tokens_module.Tokens, width: int) -> Encoder:
         """Finds up to `width` components, by randomised SVD of a bounded sample of the reviews."""
         rng = np.random.default_rng(0)
         rows = rng.permutation(np.flatnonzero(tokens.lengths))[:_SAMPLE_ROWS]

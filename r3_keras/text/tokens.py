@@ -4,8 +4,6 @@ Text is cut at ASCII spaces and punctuation in bulk. The finer rules (entities, 
 other scripts) then run on the distinct pieces alone, of which there are few.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import html
 import string
@@ -98,18 +96,29 @@ def _vocabulary(words: list[pa.Array], counts: list[Array]) -> list[str]:
     return [*RESERVED, *ranked["word"][:MAX_WORDS].to_pylist()]
 
 
-def tokenize(reviews: texts.Texts, vocabulary: list[str] | None = None) -> Tokens:
-    """Tokenises reviews. The default vocabulary is their commonest words that occur twice."""
+def tokenize(
+    reviews: texts.Texts, vocabulary: list[str] | None = None, *, counted: Array | None = None
+) -> Tokens:
+    """Tokenises reviews.
+
+    The default vocabulary is the commonest words that occur twice, in the reviews marked `counted`
+    or else in all.
+    """
 
     def work(task: tuple[Array, pa.Array]) -> tuple[Array, pa.Array, Array, Array, Array]:
-        words, local, lengths = split(task[1])
-        return task[0], words, np.bincount(local, minlength=len(words)), local, lengths
+        positions, (words, local, lengths) = task[0], split(task[1])
+        counts = np.bincount(local, minlength=len(words))
+        if counted is not None:  # The others are few, so it is quicker to take them off.
+            others = ~counted[positions]
+            uncounted = local[arrays.ranges(arrays.starts_of(lengths)[others], lengths[others])]
+            counts -= np.bincount(uncounted, minlength=len(words))
+        return positions, words, counts, local, lengths
 
     parts = list(parallel.imap(work, reviews.batches()))
     if vocabulary is None:
         vocabulary = _vocabulary([part[1] for part in parts], [part[2] for part in parts])
-    known = pa.array(vocabulary, pa.string())
-    places = pc.index_in(pa.chunked_array([part[1] for part in parts], pa.string()), known)
+    listed = pa.array(vocabulary, pa.string())
+    places = pc.index_in(pa.chunked_array([part[1] for part in parts], pa.string()), listed)
     places = places.fill_null(UNKNOWN).to_numpy().astype(np.uint16)
     ids = np.zeros(sum(len(part[3]) for part in parts) + SPARE, np.uint16)
     starts, lengths = np.zeros(len(reviews.rows), np.int64), np.zeros(len(reviews.rows), np.int32)

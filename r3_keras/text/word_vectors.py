@@ -7,6 +7,7 @@ import logging as standard_logging
 import os
 import pathlib
 import zlib
+from types import ModuleType
 
 import numpy as np
 from absl import logging
@@ -35,6 +36,16 @@ class WordVectors:
 
     table: Array
     name: str
+
+
+def _gensim() -> ModuleType:
+    try:
+        import gensim
+    except ModuleNotFoundError:
+        raise errors.InputError(
+            "Word vectors need gensim; run `python -m r3_keras.text.install_gensim`."
+        ) from None
+    return gensim
 
 
 def check_source(source: str) -> None:
@@ -68,17 +79,13 @@ def load(source: str, tokens: tokens_module.Tokens) -> WordVectors:
 
 def save(path: pathlib.Path, vocabulary: list[str], table: Array) -> None:
     """Writes the vectors that are not zero as a word2vec binary file."""
-    from gensim import models
-
     rows = np.flatnonzero(table.any(axis=1))
-    vectors = models.KeyedVectors(table.shape[1])
+    vectors = _gensim().models.KeyedVectors(table.shape[1])
     vectors.add_vectors([vocabulary[row] for row in rows], table[rows])
     vectors.save_word2vec_format(str(path), binary=True)
 
 
 def _train(tokens: tokens_module.Tokens) -> Array:
-    from gensim import models
-
     order = np.random.default_rng(0).permutation(len(tokens.lengths))
     sample = order[: np.searchsorted(np.cumsum(tokens.lengths[order]), SAMPLE_TOKENS) + 1]
     ids, lengths = tokens.gather(sample)
@@ -91,9 +98,13 @@ def _train(tokens: tokens_module.Tokens) -> Array:
     if any(sentences):
         epochs = min(max(1_500_000 // len(ids), 5), 30)  # A small corpus needs more passes.
         # One worker and a fixed seed: gensim is not repeatable with more.
-        trained = models.Word2Vec(
-            sentences, vector_size=WIDTH, min_count=1, workers=1, seed=0, epochs=epochs
-        ).wv
+        trained = (
+            _gensim()
+            .models.Word2Vec(
+                sentences, vector_size=WIDTH, min_count=1, workers=1, seed=0, epochs=epochs
+            )
+            .wv
+        )
         rows = [row for row, word in enumerate(words) if word in trained]
         table[rows] = trained[words[rows].tolist()]
         # After brief training all vectors share one direction, which carries no meaning.
@@ -130,14 +141,13 @@ def _google_news(vocabulary: list[str]) -> Array:
 
 def _cut(path: pathlib.Path, vocabulary: list[str]) -> Array:
     """Reads a word2vec text or binary file. A word missing in lower case is sought in capitals."""
-    from gensim import models, utils
-
+    gensim = _gensim()
     try:
-        with utils.open(str(path.resolve()), "rb") as file:
+        with gensim.utils.open(str(path.resolve()), "rb") as file:
             width = int(file.readline(100).split()[1])
             fields = file.readline(100 * width).split()
         binary = len(fields) != width + 1 or not b"".join(fields[1:]).isascii()
-        vectors = models.KeyedVectors.load_word2vec_format(
+        vectors = gensim.models.KeyedVectors.load_word2vec_format(
             str(path.resolve()), binary=binary, unicode_errors="replace"
         )
     except (ValueError, IndexError, EOFError, OSError) as error:

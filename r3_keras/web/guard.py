@@ -4,7 +4,6 @@ import hmac
 import ipaddress
 import time
 import urllib.parse
-from typing import Any
 
 import prometheus_client
 from starlette import exceptions, responses, types
@@ -26,7 +25,14 @@ def is_loopback(host: str) -> bool:
 class Guard:
     """ASGI middleware."""
 
-    def __init__(self, app: types.ASGIApp, *, host: str, token: str, registry: Any) -> None:
+    def __init__(
+        self,
+        app: types.ASGIApp,
+        *,
+        host: str,
+        token: str,
+        registry: prometheus_client.CollectorRegistry,
+    ) -> None:
         self._app, self._checks_host, self._token = app, is_loopback(host), token.strip().encode()
         self._seconds = prometheus_client.Histogram(
             "r3_request_seconds",

@@ -15,9 +15,9 @@ from fastapi import exceptions, responses
 from prometheus_client import multiprocess
 
 from r3_keras import errors
-from r3_keras.lists import recommending
+from r3_keras.data.facts import Json
 from r3_keras.model import explanation
-from r3_keras.model import model as model_module
+from r3_keras.model.model import Entry, Model
 from r3_keras.web import guard, schemas, watcher
 
 _POLICY = (
@@ -27,15 +27,15 @@ _POLICY = (
 router = fastapi.APIRouter()
 
 
-def _model(request: fastapi.Request) -> model_module.Model:
+def _model(request: fastapi.Request) -> Model:
     return request.app.state.watcher.current.model
 
 
-def _json(content: dict[str, Any], status: int = 200) -> fastapi.Response:
+def _json(content: Json, status: int = 200) -> fastapi.Response:
     return responses.JSONResponse(content, status, {"Cache-Control": "no-store"})
 
 
-def _entries(found: list[tuple[Any, ...]], value: str, show: Sequence[str]) -> list[dict[str, Any]]:
+def _entries(found: list[Entry], value: str, show: Sequence[str]) -> list[Json]:
     return [
         {"item": item, value: number}
         | ({"fields": dict(zip(show, cells, strict=True))} if show else {})
@@ -43,9 +43,7 @@ def _entries(found: list[tuple[Any, ...]], value: str, show: Sequence[str]) -> l
     ]
 
 
-def _lists(
-    model: model_module.Model, users: list[str | None], **asked: Any
-) -> list[dict[str, Any]]:
+def _lists(model: Model, users: list[str | None], **asked: Any) -> list[Json]:
     pairs = zip(model.recommend(users, **asked), model.knows(users)[0].tolist(), strict=True)
     show = asked.get("show", ())
     return [
@@ -54,7 +52,7 @@ def _lists(
     ]
 
 
-def _one_list(model: model_module.Model, asked: schemas.OneList) -> fastapi.Response:
+def _one_list(model: Model, asked: schemas.OneList) -> fastapi.Response:
     given = asked.given("user") | {"after": [asked.after] if asked.after else None}
     return _json(_lists(model, [asked.user], **given)[0])
 
@@ -63,7 +61,7 @@ def _one_list(model: model_module.Model, asked: schemas.OneList) -> fastapi.Resp
 @router.get("/recommend", response_model=schemas.Listing)
 async def recommend(
     request: fastapi.Request, asked: Annotated[schemas.OneList, fastapi.Query()]
-) -> Any:
+) -> fastapi.Response:
     """What a user, or a visitor who has just seen the items `after`, will want next."""
     return _one_list(_model(request), asked)
 
@@ -71,7 +69,7 @@ async def recommend(
 @router.post("/recommend", response_model=schemas.Listings | schemas.Listing)
 def recommend_by_body(
     request: fastapi.Request, asked: Annotated[schemas.OneOrMany, fastapi.Body()]
-) -> Any:
+) -> fastapi.Response:
     """The same with long lists of candidates; or, with `users`, a batch."""
     if isinstance(asked, schemas.OneList):
         return _one_list(_model(request), asked)
@@ -80,7 +78,7 @@ def recommend_by_body(
 
 
 @router.post("/predict", response_model=schemas.Predictions)
-def predict(request: fastapi.Request, asked: schemas.Pairs) -> Any:
+def predict(request: fastapi.Request, asked: schemas.Pairs) -> fastapi.Response:
     """The rating of each pair."""
     model = _model(request)
     found = model.predict(asked.users, asked.items, interval=asked.interval)
@@ -96,7 +94,9 @@ def predict(request: fastapi.Request, asked: schemas.Pairs) -> Any:
 
 
 @router.get("/similar")
-def similar(request: fastapi.Request, asked: Annotated[schemas.Similar, fastapi.Query()]) -> Any:
+def similar(
+    request: fastapi.Request, asked: Annotated[schemas.Similar, fastapi.Query()]
+) -> fastapi.Response:
     """The items most like one, as `items` with `item` and `score`, and `known_item`."""
     model = _model(request)
     found = _entries(model.similar([asked.item], **asked.given("item"))[0], "score", asked.show)
@@ -104,11 +104,17 @@ def similar(request: fastapi.Request, asked: Annotated[schemas.Similar, fastapi.
 
 
 @router.get("/explain", response_model=explanation.Explanation)
-def explain(request: fastapi.Request, asked: Annotated[schemas.Why, fastapi.Query()]) -> Any:
+def explain(
+    request: fastapi.Request, asked: Annotated[schemas.Why, fastapi.Query()]
+) -> fastapi.Response:
     """Why an item is on a list, and the parts of its predicted rating."""
-    session = recommending.Request(at=asked.at, after=[asked.after] if asked.after else None)
     found = explanation.explain(
-        _model(request), asked.item, asked.user, top=asked.top, request=session
+        _model(request),
+        asked.item,
+        asked.user,
+        after=asked.after or None,
+        at=asked.at,
+        top=asked.top,
     )
     return _json(dataclasses.asdict(found))
 
@@ -116,7 +122,7 @@ def explain(request: fastapi.Request, asked: Annotated[schemas.Why, fastapi.Quer
 @router.get("/search")
 def search(
     request: fastapi.Request, q: Annotated[str, fastapi.Query(min_length=1, max_length=200)]
-) -> Any:
+) -> fastapi.Response:
     """Ten items whose title or ID holds every word of `q`, and ten users whose ID starts so."""
     model, words = _model(request), q.casefold().split()
     pairs = zip(model.items.strings(), model.catalogue.titles(), strict=True)
@@ -128,7 +134,7 @@ def search(
 
 
 @router.get("/health")
-async def health(request: fastapi.Request) -> Any:
+async def health(request: fastapi.Request) -> fastapi.Response:
     """Which model is loaded. The status is "stale" while the folder holds one that cannot be."""
     watching = request.app.state.watcher
     loaded, problem = watching.current, watching.problem
@@ -144,7 +150,7 @@ async def health(request: fastapi.Request) -> Any:
 
 
 @router.get("/metrics", response_class=responses.PlainTextResponse)
-def metrics(request: fastapi.Request) -> Any:
+def metrics(request: fastapi.Request) -> fastapi.Response:
     """Prometheus metrics, of all the workers together."""
     registry = request.app.state.registry
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
@@ -155,7 +161,7 @@ def metrics(request: fastapi.Request) -> Any:
 
 @router.get("/", include_in_schema=False)
 @router.get("/page.js", include_in_schema=False)
-def page(request: fastapi.Request) -> Any:
+def page(request: fastapi.Request) -> fastapi.Response:
     """The page on which a person can judge the model."""
     name, kind = (
         ("page.html", "html") if request.scope["route"].path == "/" else ("page.js", "javascript")
@@ -164,8 +170,9 @@ def page(request: fastapi.Request) -> Any:
     return fastapi.Response(content, 200, {"Content-Security-Policy": _POLICY}, f"text/{kind}")
 
 
-def _invalid(_: fastapi.Request, error: Any) -> fastapi.Response:
+def _invalid(_: fastapi.Request, error: Exception) -> fastapi.Response:
     """The cause alone. FastAPI's own answer would send the whole input back."""
+    assert isinstance(error, exceptions.RequestValidationError)
     causes = (
         f"{'.'.join(map(str, e['loc'][1:] or e['loc']))}: {e['msg']}" for e in error.errors()[:5]
     )

@@ -68,13 +68,13 @@ class ManyLists(_Lists):
     at: float | Id | Annotated[list[float | Id | None], _up_to(MAX_USERS)] | None = None
 
     @pydantic.model_validator(mode="after")
-    def _is_small_enough(self) -> "ManyLists":
+    def _is_small_enough(self) -> ManyLists:
         if len(self.users or self.after or ()) * self.k > MAX_ENTRIES:
             raise ValueError(f"users × k is over the limit of {MAX_ENTRIES:,}")
         return self
 
 
-def _kind(body: Any) -> str:
+def _kind(body: object) -> str:
     after = body.get("after") if isinstance(body, dict) else None
     has_sessions = isinstance(after, list) and any(isinstance(session, list) for session in after)
     return "batch" if has_sessions or (isinstance(body, dict) and "users" in body) else "one"

@@ -8,8 +8,7 @@ import pathlib
 from absl import logging
 
 from r3_keras import errors
-from r3_keras.api import loading
-from r3_keras.model import model as model_module
+from r3_keras.model.model import Model
 from r3_keras.storage import files, folder
 
 _POLL_SECONDS = 0.25
@@ -19,7 +18,7 @@ _POLL_SECONDS = 0.25
 class Loaded:
     """A model, a name that its content gives it, and when it was loaded."""
 
-    model: model_module.Model
+    model: Model
     name: str
     loaded_at: str
 
@@ -47,16 +46,17 @@ class Watcher:
         return folder.stamp(path), [(name, s.st_size, s.st_mtime_ns) for name, s in statuses]
 
     def _load(self, *, needs_history: bool) -> Loaded:
-        stamp, model = folder.stamp(self._path), loading.load(self._path)
+        stamp, stored = folder.stamp(self._path), folder.load(self._path)
         name = files.digest(self._path / folder.MANIFEST)[:12]
         if folder.stamp(self._path) != stamp:
             return self._load(needs_history=needs_history)
-        for part in model.parts.values():
-            len(part)  # Checks its hash.
-        if needs_history or "history" in model.parts:  # So that no request pays for the first.
-            model.part("history", "Serving")
-            if model.lists:
-                model.recommend([""], 1)
+        for archive in stored.archives.values():
+            len(archive)  # Checks its hash.
+        model = Model.from_stored(stored)
+        if needs_history:
+            model.parts.history.require("Serving")
+        if model.lists and model.history:  # So that no request pays for being the first.
+            model.recommend([""], 1)
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         return Loaded(model, name, now)
 
@@ -65,7 +65,7 @@ class Watcher:
         if (signs := self._signs(self._path, whole=bool(self.problem))) == self._seen:
             return
         try:
-            self.current = self._load(needs_history="history" in self.current.model.parts)
+            self.current = self._load(needs_history=bool(self.current.model.history))
             self.problem, self._seen = None, (signs[0], [])  # type: ignore[index]
             logging.info("Now serving the model %s.", self.current.name)
         except Exception as error:  # Whatever a damaged folder does, the service must live.

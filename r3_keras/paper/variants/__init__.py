@@ -1,1 +1,1 @@
-"""The paper's network with other scorers, offsets, a link and priors; and the presets."""
+"""The paper's network with other scorers, offsets, a link and priors: the paper's section 5."""

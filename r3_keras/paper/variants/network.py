@@ -1,18 +1,17 @@
 """The paper's network, with any scorer, and optionally offsets, priors and a link."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from r3_keras.data import datasets, factors
+from r3_keras.data import factors, prior_features
+from r3_keras.data.events import SIDES, Events
 from r3_keras.network import keras, layers
 from r3_keras.numerics import link as link_module
-from r3_keras.paper import network
+from r3_keras.numerics.arrays import Tensor
+from r3_keras.paper import network, rating_head
 from r3_keras.paper.variants import predictor, scorers
-from r3_keras.ratings import priors as priors_module
 
-Tensor = Any
 # The L2 that holds the dot product's scale, the offsets' weights and the link near their start.
 ANCHOR = 40.0
 
@@ -22,30 +21,32 @@ class Network(network.Network):
 
     def __init__(
         self,
-        train: datasets.Reviews,
+        train: Events,
         *,
-        scorer: Any,
+        scorer: str | type[rating_head.Scorer],
         offsets: bool,
         link: bool,
-        priors: Sequence[priors_module.Prior],
+        priors: Sequence[prior_features.Prior],
         offset_l2: float,
         prior_l2: float,
-        **paper: Any,
+        rank: int,
+        l2: float,
+        head_builders: Sequence[network.HeadBuilder],
     ) -> None:
         self._scorer = scorers.BY_NAME[scorer] if isinstance(scorer, str) else scorer
         self._offsets, self._link = offsets, link
-        described = [prior.features(train, np.ones(len(train), bool)) for prior in priors]
-        self._features = priors_module.Features.of(described, train).values
-        super().__init__(train, **paper)
-        strengths: dict[str, Any] = {
-            "embedding": [offset_l2] * offsets + [paper["l2"]] * self.rank,
+        each_prior = [prior_features.of_prior(prior, train) for prior in priors]
+        self._features = prior_features.PriorFeatures.joined(each_prior, train).values
+        super().__init__(train, rank=rank, l2=l2, head_builders=head_builders)
+        strengths: dict[str, list[float] | float] = {
+            "embedding": ([offset_l2] if offsets else []) + [l2] * rank,
             "prior": prior_l2,
         }
         for layer in self.rating_head.layers:
             if (strength := strengths.get(layer.name.partition("_")[2])) is not None:
                 layer.weights[0].regularizer = layers.Penalty(np.divide(strength, len(train)))
         for layer in self.scoring.layers:
-            for weight in layer.weights if getattr(layer, "anchored", False) else ():
+            for weight in layer.weights if isinstance(layer, scorers.ANCHORED) else ():
                 weight.regularizer = layers.Penalty(ANCHOR / len(train), layers.value(weight))
 
     def _vector(self, side: str, rows: Tensor) -> Tensor:
@@ -60,7 +61,7 @@ class Network(network.Network):
 
     def _score(self, user: Tensor, item: Tensor) -> Tensor:
         score = self._scorer(name="scorer")(user[:, -self.rank :], item[:, -self.rank :])
-        for side, vector in zip(datasets.SIDES, (user, item), strict=True):
+        for side, vector in zip(SIDES, (user, item), strict=True):
             if self._offsets:
                 score += scorers.Offset(name=f"{side}_offset")(vector[:, :1])
         return scorers.Link(name="link")(score) if self._link else score
@@ -71,7 +72,7 @@ class Network(network.Network):
         folded = layer("scorer").fold(*(table[:, -self.rank :] for table in vectors))
         if folded is None:
             return predictor.NetworkPredictor.of(self.train, vectors, self.scoring, scale)
-        for side, table, own in zip(datasets.SIDES, folded[:2], vectors, strict=True):
+        for side, table, own in zip(SIDES, folded[:2], vectors, strict=True):
             if self._offsets:
                 table[:, 0] += own[:, 0] * layers.value(layer(f"{side}_offset").kernel)
         link = link_module.points(layers.value(layer("link").slopes())) if self._link else None

@@ -1,23 +1,17 @@
 """What the paper's rating head lacks: other scorers, offsets and a link."""
 
-from typing import Any
-
 import numpy as np
 
 from r3_keras.network import keras, ops
 from r3_keras.network.layers import value
 from r3_keras.numerics import link
-from r3_keras.numerics.arrays import Array
+from r3_keras.numerics.arrays import Array, Tensor
 from r3_keras.paper.rating_head import Folded, OuterProduct, Scorer
-
-Tensor = Any
 
 
 @keras.saving.register_keras_serializable("r3")
 class Dot(Scorer):
     """A scaled dot product, plus a constant."""
-
-    anchored = True
 
     def build(self, user_shape: tuple, item_shape: tuple) -> None:
         self.scale = self.add_weight((), "ones", name="scale")
@@ -52,8 +46,6 @@ class Mlp(Scorer):
 class Offset(keras.layers.Layer):
     """One side's offset: a multiple of its vector's first column, at first 1."""
 
-    anchored = True
-
     def build(self, shape: tuple) -> None:
         self.kernel = self.add_weight(shape[-1:], "zeros", name="kernel")
         self.kernel.assign(np.eye(1, shape[-1], dtype=np.float32)[0])
@@ -66,8 +58,6 @@ class Offset(keras.layers.Layer):
 class Link(keras.layers.Layer):
     """The link, on a standardised score; at first the identity."""
 
-    anchored = True
-
     def build(self, shape: tuple) -> None:
         self.log_slopes = self.add_weight((len(link.BENDS),), "zeros", name="log_slopes")
 
@@ -79,4 +69,6 @@ class Link(keras.layers.Layer):
         return link.through_zero(score, ops.matmul(link.BENDS, self.slopes()), ops)
 
 
+# These layers start as the plain model, and their L2 pulls towards that start and not towards 0.
+ANCHORED = (Dot, Offset, Link)
 BY_NAME = {"outer": OuterProduct, "dot": Dot, "mlp": Mlp}

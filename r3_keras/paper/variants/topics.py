@@ -11,10 +11,11 @@ import dataclasses
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import datasets
+from r3_keras.data.events import Events
 from r3_keras.network import heads, keras, layers, ops, packing
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.paper import parts
 from r3_keras.text import corpus, word_vectors
 from r3_keras.text import tokens as tokens_module
 
@@ -39,7 +40,7 @@ class TopicHead:
         errors.at_least(2, topics=self.topics)
         word_vectors.check_source(self.vectors)
 
-    def head(self, towers: dict[str, keras.Model], train: datasets.Reviews) -> heads.Head | None:
+    def head(self, towers: dict[str, keras.Model], train: Events) -> heads.Head | None:
         """Its prediction is the root of the mean hinge, and its target is 0. None with no text."""
         if (text := corpus.of(train)) is None:
             return None
@@ -69,13 +70,13 @@ class TopicHead:
             pair = {"item": train.item_rows[drawn], "other": others[drawn]}
             return pair | {"words": words, "tokens": places}
 
-        def stored() -> Arrays:
+        def stored() -> parts.Topics:
             """Each topic's words: those that it alone matches well, and that are used."""
             matches = layers.value(model.get_layer("word_topics")(table))
             lead = (matches - matches.mean(axis=1, keepdims=True)).T
             ranks = np.argsort(-lead * np.log1p(counts) * is_telling, axis=1)[:, :_WORDS_SHOWN]
             lines = (" ".join(text.tokens.vocabulary[word] for word in best) for best in ranks)
-            return {"topics": np.array("\n".join(lines).encode())}
+            return parts.Topics("\n".join(lines))
 
         return heads.Head(
             name="topic",

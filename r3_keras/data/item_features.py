@@ -1,7 +1,5 @@
 """A catalogue as numbers."""
 
-from __future__ import annotations
-
 import dataclasses
 
 import numpy as np
@@ -19,7 +17,7 @@ def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Content:
+class ItemFeatures:
     """A catalogue as the models read it.
 
     Attributes:
@@ -31,16 +29,16 @@ class Content:
     vectors: Array
 
     @classmethod
-    def none(cls, items: int) -> Content:
-        """For items with no fields."""
+    def none(cls, items: int) -> ItemFeatures:
+        """For items that have no catalogue."""
         return cls(sparse.csr_array((items, 0), dtype=np.float32), np.zeros((items, 0), np.float32))
 
     def __bool__(self) -> bool:
         return bool(self.terms.shape[1] or self.vectors.shape[1])
 
-    def take(self, rows: Array) -> Content:
+    def take(self, rows: Array) -> ItemFeatures:
         """Some of the items."""
-        return Content(self.terms[rows], self.vectors[rows])
+        return ItemFeatures(self.terms[rows], self.vectors[rows])
 
     @property
     def has_any(self) -> Array:
@@ -51,11 +49,10 @@ class Content:
         """[items, terms + width]."""
         return sparse.hstack([self.terms, sparse.csr_array(self.vectors)], format="csr")
 
-    def differs(self, other: Content) -> Array:
+    def differs(self, other: ItemFeatures) -> Array:
         """Marks the items of which `other` says something else."""
-        return (abs(self.terms - other.terms).sum(axis=1) > 0) | (
-            self.vectors != other.vectors
-        ).any(1)
+        has_other_terms = abs(self.terms - other.terms).sum(axis=1) > 0
+        return has_other_terms | (self.vectors != other.vectors).any(axis=1)
 
     @property
     def fingerprint(self) -> str:

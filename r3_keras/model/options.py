@@ -1,0 +1,101 @@
+"""What a caller can say about a list, besides whose it is and how long."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from r3_keras import errors
+from r3_keras.data import ids, times
+from r3_keras.data.requests import Requests
+from r3_keras.model.contents import Contents
+from r3_keras.numerics.arrays import Array
+
+ORDERS = ("next", "rating")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Filters:
+    """Which items may appear.
+
+    Attributes:
+        candidates: The only items allowed. Unknown ones are left out.
+        exclude: Items that are not allowed.
+        min_ratings: The least number of users of an item.
+        where: Conditions on the catalogue's fields, such as "genres=Comedy" or "price<20".
+    """
+
+    candidates: ids.Ids | None = None
+    exclude: ids.Ids | None = None
+    min_ratings: int = 0
+    where: str | Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        errors.at_least(0, min_ratings=self.min_ratings)
+
+    def allowed(self, model: Contents) -> Array | None:
+        """Marks the model's items that pass; None if all do."""
+        allowed = np.full(len(model.items) + 1, self.candidates is None)  # And the unknown one.
+        if self.candidates is not None:
+            allowed[model.items.rows(self.candidates)] = True
+        if self.exclude is not None:
+            allowed[model.items.rows(self.exclude)] = False
+        allowed = allowed[:-1]
+        if self.min_ratings:
+            allowed &= model.parts.history.require("min_ratings").item_counts >= self.min_ratings
+        for condition in [self.where] if isinstance(self.where, str) else self.where:
+            allowed &= model.catalogue.matches(condition)
+        return None if allowed.all() else allowed
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListOptions(Filters):
+    """What `recommend` takes besides the users.
+
+    Attributes:
+        by: "next" orders by what the user will want next, and "rating" by predicted rating.
+        at: The time of the request, or one for each user; by default just after the newest row.
+        after: For each user, a list of the items just seen, oldest first.
+        include_rated: Allows the items in the user's history and session.
+    """
+
+    by: str | None = None
+    at: object = None
+    after: Sequence[ids.Ids] | None = None
+    include_rated: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        errors.one_of((None, *ORDERS), by=self.by)
+
+    def requests(self, model: Contents, user_rows: Array) -> Requests:
+        """A request for each of these rows of the model's users."""
+        session_owners, session_items = self._sessions(len(user_rows), model.items)
+        return Requests(
+            user_rows=user_rows,
+            times=self._times(len(user_rows), model.schema.time_unit),
+            session_owners=session_owners,
+            session_items=session_items,
+            allowed=self.allowed(model),
+            include_rated=self.include_rated,
+        )
+
+    def _times(self, users: int, unit: str | None) -> Array:
+        if self.at is None:
+            return np.full(users, times.NOW)
+        if len(given := times.of_request(self.at, unit)) not in (1, users):
+            raise errors.InputError(f"Give one time, or one for each user; got {len(given)}.")
+        return np.resize(given, users)
+
+    def _sessions(self, users: int, items: ids.IdIndex) -> tuple[Array, Array]:
+        """(Position of the user, item row) of every known item in `after`."""
+        if self.after is None:
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        are_lists = all(np.iterable(each) and not isinstance(each, str) for each in self.after)
+        if len(self.after) != users or not are_lists:
+            raise errors.InputError(
+                f"after must hold one list of items for each of the {users} user(s)."
+            )
+        owners = np.repeat(np.arange(users), [len(session) for session in self.after])
+        item_rows = items.rows([item for session in self.after for item in session])
+        return owners[item_rows >= 0], item_rows[item_rows >= 0]
