@@ -56,17 +56,19 @@ def fit(
     def epoch(number: int) -> float | None:
         trainer.require_same_epoch(number)
         hooks.on_epoch_begin(number)
-        results = []
+        # A running sum: keeping each step's small result would pin that step's scratch memory.
+        sums, count = 0.0, 0
         each = progress.of_steps(trainer.each_step(batches, seed, number), "steps", length)
         for at, step in enumerate(each):
             if anneal:
                 done = (number * length + at) / (epochs * length)
                 optimizer.learning_rate.assign(rate * max(1 - done, 0.02))
             hooks.on_train_batch_begin(at)
-            results.append(step())
+            result = step()
+            sums, count = sums + result, count + 1
             if callbacks:  # Otherwise nothing waits for the device.
-                hooks.on_train_batch_end(at, {"loss": float(results[-1][0])})
-        total, *raw = np.mean([np.asarray(result) for result in results], axis=0).tolist()
+                hooks.on_train_batch_end(at, {"loss": float(result[0])})
+        total, *raw = (np.asarray(sums) / count).tolist()
         # Standardised ratings need no large weight or error, but for the first epoch's.
         largest = max(np.abs(layers.value(w)).max(initial=0) for w in trainer.weights)
         if not (np.isfinite(raw).all() and raw[0] < (30 if number else 1000) and largest < 100):
