@@ -1,10 +1,14 @@
 """The machine: its processor, which every result names, and its memory."""
 
+import ctypes
 import pathlib
 import platform
 import re
 
 from r3_keras.numerics import parallel
+
+# By their numbers in malloc.h: M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
+_MALLOC_SETTINGS = {-1: 512 << 20, -2: 64 << 20, -3: 256 << 20}
 
 
 def release_memory() -> None:
@@ -13,6 +17,17 @@ def release_memory() -> None:
 
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
+
+
+def reuse_memory() -> None:
+    """Has glibc keep freed blocks for reuse, until `release_memory`.
+
+    A compiled step frees its scratch memory each time. By default that goes back to the system,
+    and faulting it in again can take as long as the step's arithmetic.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def processor() -> str:
