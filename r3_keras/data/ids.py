@@ -14,7 +14,9 @@ from r3_keras.numerics.arrays import Array
 # A list, tuple, NumPy array or pandas Series of strings or whole numbers.
 Ids = Any
 UNKNOWN = -1
+# A longer ID is a misread cell.
 MAX_BYTES = 1000
+# From this many bytes, a hash stands for an ID. A UUID is shorter.
 LONG = 48
 # For each width, the masks that keep a key's first 0, 1, 2… bytes.
 _MASKS = {
@@ -67,7 +69,7 @@ def _width_for(longest: int) -> int:
 def _bounds(joined: bytes) -> tuple[Array, Array]:
     """The start and length of each ID in bytes where a NUL ends each."""
     ends = (np.frombuffer(joined, np.uint8) == 0).nonzero()[0]
-    starts = np.zeros_like(ends)
+    starts = np.zeros(len(ends), ends.dtype)
     np.add(ends[:-1], 1, out=starts[1:])
     return starts, ends - starts
 
@@ -165,7 +167,7 @@ class IdIndex:
 
     def _slots(self, keys: Array, shift: np.uint64) -> Array:
         hashes = self._words(keys) @ self._multipliers
-        hashes ^= hashes >> np.uint64(32)
+        hashes ^= hashes >> 32
         hashes *= self._multipliers[0]
         return (hashes >> shift).view(np.int64)
 
@@ -186,8 +188,7 @@ class IdIndex:
             return np.full(len(keys), UNKNOWN, np.int32), np.arange(len(keys))
         table, shift, overflow = self._table
         rows = table.take(self._slots(keys, shift))
-        wrong = (self._words(self.keys.take(rows)) ^ self._words(keys)).T
-        missed = functools.reduce(np.bitwise_or, wrong).nonzero()[0]
+        missed = (self.keys.take(rows) != keys).nonzero()[0]
         if len(missed):
             rows[missed] = [overflow.get(key, UNKNOWN) for key in keys[missed].tolist()]
             missed = missed[rows[missed] == UNKNOWN]

@@ -24,7 +24,7 @@ UNIX, YEARS, SPREADSHEET_DAYS, YYYYMMDD, COUNT = UNITS = (
 )
 # As Unix seconds this is March 1973, before any log. Only smaller numbers can have another unit.
 MIN_UNIX = 1e8
-_SPREADSHEET_1970 = 25_569
+_SPREADSHEET_1970 = 25_569  # A spreadsheet's number for 1 January 1970.
 
 
 def of_datetimes(values: Array) -> Array:

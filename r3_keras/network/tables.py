@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from r3_keras.network import keras, layers
 from r3_keras.numerics.arrays import Tensor
 
+# A smaller table fits in the cache, where XLA is as fast. More pooled batches would lag too far.
 LEAST_SIZE, MOST_POOLED = 500_000, 16
 # Batches are pooled until they have touched about one row in this many.
 _SPARSE = 8

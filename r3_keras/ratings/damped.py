@@ -7,6 +7,7 @@ from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
 _DAMPING = {"user": 3.0, "item": 10.0}
+# Each round solves both sides; the offsets have settled by then.
 _ROUNDS = 6
 
 

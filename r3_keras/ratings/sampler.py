@@ -22,6 +22,7 @@ from r3_keras.numerics import arrays, parallel, progress, ridge
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.storage import checkpoints, serialiser
 
+# See `on_items`: the calmest user counts as two usual ones.
 _MOST_WEIGHT = 2.0
 
 

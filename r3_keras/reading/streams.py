@@ -20,7 +20,7 @@ from r3_keras.storage import files
 
 MAX_LINE_BYTES = 4 << 20
 _BLOCK_BYTES, _SAMPLE_BYTES = 24 << 20, 200_000
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple = (
     EOFError,
     OSError,
     isal_zlib.error,

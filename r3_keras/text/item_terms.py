@@ -11,6 +11,7 @@ from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import tokens
 
+# Each term has a trained vector, and each of an item's terms costs time in every step.
 _MOST_TERMS, _TERMS_AN_ITEM = 50_000, 40
 # A number falls in one of 4 ranges and one of 16, so that near values share a term.
 _QUANTILES, _COARSER = np.linspace(0, 1, 17)[1:-1], 4

@@ -9,9 +9,11 @@ from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus, review_vectors
 
+# The keywords stored for an item; and, to bound the time, the reviews and the words that are read.
 _KEPT, _REVIEWS_AN_ITEM, _WORDS = 96, 60, 20_000
 # A word must be in this many of an item's reviews, so that none gives one review away.
 _LEAST_REVIEWS = 2
+# A keyword is this many times commoner in its item's reviews, and in at most this share of all.
 _LEAST_LIFT, _COMMONEST = 3.0, 0.15
 
 

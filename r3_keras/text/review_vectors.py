@@ -10,8 +10,10 @@ from r3_keras.numerics import arrays, linalg, parallel, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import tokens as tokens_module
 
+# The components are fitted to a sample of the reviews and the commonest words, to bound the time.
 _SAMPLE_ROWS = 60_000
 _MAX_WORDS = 20_000
+# A word in fewer reviews has no weight.
 _LEAST_REVIEWS = 3
 # More passes give the rating model no better features.
 _PASSES = 1

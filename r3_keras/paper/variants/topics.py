@@ -19,6 +19,7 @@ from r3_keras.paper import parts
 from r3_keras.text import corpus, word_vectors
 from r3_keras.text import tokens as tokens_module
 
+# The words read of each review, the hinge's margin, and the words shown of each topic.
 _WORDS_A_REVIEW, _MARGIN, _WORDS_SHOWN = 24, 0.5, 12
 # Under the ratings' L2, the two maps would stay so small that most topics came out alike.
 _ITEM_GAIN, _WORD_GAIN = 20.0, 5.0
