@@ -4,12 +4,13 @@ import dataclasses
 import functools
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from baselines import popular, ranker
 from r3_keras import errors
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import Requests
 from r3_keras.evaluation import list_metrics
 from r3_keras.numerics.arrays import Array
 
@@ -61,18 +62,11 @@ class Weights(ranker.Ranker):
     def __init__(self, settings: Ease, train: Events) -> None:
         super().__init__(train)
         self._settings, (self._kept, self._weights) = settings, _solved(train, settings.l2)
-        self._recent = popular.Counts(train, settings.half_life) if settings.trend else None
-        self.reads_time = bool(self._recent and self._recent.reads_time)
+        self._trend = settings.trend * popular.shares(train, settings.half_life)
 
-    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
+    def scores(self, requests: Requests, k: int) -> Array:
         """Each user's history times the weights."""
-        (owners, positions), (starts, counts) = self.train.rows_of(user_rows), self.train.spans
-        ages = (starts + counts)[user_rows][owners] - 1 - positions
-        cells = self._settings.fade**ages, (owners, self.train.item_rows[positions])
-        had = sparse.csr_array(cells, (len(user_rows), len(self.items)), np.float32)
-        scores = np.zeros(had.shape, np.float32)
-        scores[:, self._kept] = had[:, self._kept] @ self._weights
-        if self._recent:
-            recent = self._recent.scores(user_rows, times, k)
-            scores += self._settings.trend * recent / (recent.max(axis=1, keepdims=True) + 1e-30)
+        had = ranker.faded(self.train, requests, self._settings.fade)
+        scores = np.tile(self._trend.astype(np.float32), (len(requests), 1))
+        scores[:, self._kept] += had[:, self._kept] @ self._weights
         return scores

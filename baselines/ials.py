@@ -8,6 +8,7 @@ from scipy import sparse
 from baselines import ranker
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import Requests
 from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array
 
@@ -40,6 +41,6 @@ class Factors(ranker.Ranker):
         super().__init__(train)
         self._users, self._items = np.pad(users, ((0, 1), (0, 0))), items
 
-    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
+    def scores(self, requests: Requests, k: int) -> Array:
         """Dot products; 0 for an unknown user."""
-        return self._users[user_rows] @ self._items.T
+        return self._users[requests.user_rows] @ self._items.T

@@ -1,4 +1,4 @@
-"""The most popular items, of all time or of late."""
+"""The most popular items, of all time or of late; and before them, a user's own."""
 
 import dataclasses
 
@@ -8,6 +8,7 @@ from baselines import ranker
 from r3_keras import errors
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import Requests
 from r3_keras.lists import popularity
 from r3_keras.numerics.arrays import Array
 
@@ -18,31 +19,42 @@ class Popular:
 
     Attributes:
         half_life: A row counts half once this share of all the rows has come after it.
+        fade: If given, a user's own items come first, by a count in which each of their baskets
+            has this much of the next one's weight.
+        trend: What the most popular item gains in that count.
     """
 
     half_life: float | None = None
+    fade: float | None = None
+    trend: float = 0.0
 
     def __post_init__(self) -> None:
-        errors.positive(half_life=self.half_life or 1)
+        errors.positive(half_life=self.half_life or 1, fade=self.fade or 1)
 
     def fit(self, data: Holdout, *, seed: int) -> Counts:
         """The seed is not used."""
-        return Counts(data.train, self.half_life)
+        return Counts(data.train, self)
+
+
+def shares(train: Events, half_life: float | None) -> Array:
+    """[items] each one's count after the newest row, over the largest."""
+    counts = train.counts("item")
+    if half_life and train.has_times:
+        counts = popularity.latest_counts(train, np.array([half_life * len(train)]))[:, 0]
+    return counts / (counts.max() + 1e-30)
 
 
 class Counts(ranker.Ranker):
-    """The counts before any time."""
+    """A fitted `Popular`."""
 
-    def __init__(self, train: Events, half_life: float | None) -> None:
+    def __init__(self, train: Events, settings: Popular) -> None:
         super().__init__(train)
-        self._counts, self._past = train.counts("item"), None
-        if half_life and not np.isnan(train.times).all():
-            self._past = popularity.Popularity(train, np.array([half_life * len(train)]))
-            self.reads_time = True
+        self._shares, self._settings = shares(train, settings.half_life), settings
 
-    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
-        """The same for every user who asks at one time."""
-        if self._past is None:
-            return np.tile(self._counts, (len(user_rows), 1))
-        distinct, own = np.unique(times, return_inverse=True)
-        return self._past.counts(np.arange(len(self.items))[None], distinct)[own, :, 0]
+    def scores(self, requests: Requests, k: int) -> Array:
+        """Popularity is at most 1, and an own item's score is above that."""
+        scores = np.tile(self._shares, (len(requests), 1))
+        if fade := self._settings.fade:
+            own = ranker.faded(self.train, requests, fade).tocoo()
+            scores[own.row, own.col] = 2 + own.data + self._settings.trend * self._shares[own.col]
+        return scores

@@ -48,7 +48,10 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--validation", metavar="FILE", type=_path, help="validation ratings for --data"
     )
-    parser.add_argument("--split", help="what the test is: last (default), random or future")
+    parser.add_argument(
+        "--split",
+        help="last (default), random or future; for lists also order, new, cart, click",
+    )
     parser.add_argument("--source", help="5-core (default) or full")
     parser.add_argument("--base-url", metavar="URL", help="where the categories are published")
     parser.add_argument("--since", metavar="DATE", help="the first day (2013-01-01 for a category)")
@@ -87,7 +90,7 @@ def _add_peers_of_lists(parser: argparse.ArgumentParser) -> None:
 def _add_ranking(parser: argparse.ArgumentParser) -> None:
     _add_data(parser)
     _add_results(parser)
-    _add_contest(parser, "popular,recent,recent-told,ease,ease-fading,ials,sasrec,r3-no-text,r3")
+    _add_contest(parser, "popular,recent,own,tifu,pairs,pctm,ease,ease-fading,ials,sasrec,r3")
     _add_peers_of_lists(parser)
     parser.add_argument("--ordered", action="store_true", help="the rows' order is the sequence")
     parser.add_argument("--k", type=int, default=10, help="the length of a list")
@@ -213,11 +216,14 @@ def accuracy(arguments: shell.Arguments) -> None:
 
 def lists(arguments: shell.Arguments) -> None:
     """Tune and score every method for lists."""
+    from data_prep import protocols
     from experiments import rankers, ranking
 
     flags.select_device(arguments)
     choice = rankers.Choice(**_choice(arguments, "items", "sasrec_python"))
     asked = {name: getattr(arguments, name) for name in ("split", "ordered", "k")}
+    if arguments.split not in protocols.SPLITS:  # Only the lists have the others.
+        arguments.split = None
     for subject in _subjects(arguments):
         records = pathlib.Path(arguments.results, "records")
         for split, result in ranking.measure(subject, choice, folder=records, **asked):

@@ -16,6 +16,7 @@ from r3_keras import errors
 from r3_keras.data import ids
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import Requests
 from r3_keras.numerics.arrays import Array
 
 
@@ -68,8 +69,9 @@ class Fitted(ranker.Ranker):
             raise errors.InputError(f"{type(self._own).__name__} needs a method predict.")
         return self._own.predict(user_ids, item_ids)
 
-    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
+    def scores(self, requests: Requests, k: int) -> Array:
         """The scores of every pair, or else the order of `recommend`."""
+        user_rows = requests.user_rows
         users, size = self._user_ids[user_rows], len(self.items)
         if not hasattr(self._own, "recommend"):
             items = np.array(self.items.strings(), object)

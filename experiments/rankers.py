@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 import r3_keras
-from baselines import ease, ials, popular
+from baselines import ease, ials, pairs, popular, tifu
 from baselines.published import sasrec
 from experiments import contest, methods
 from r3_keras.api import evaluating
 from r3_keras.data import ids
+from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import ItemLists, Requests
 from r3_keras.numerics.arrays import Array
 
 _HALF_LIFE = {"half_life": (0.004, 0.001, 0.016, 0.064, 0.00025)}
@@ -25,59 +27,100 @@ _SASREC = {
     "learning_rate": (0.003, 0.001, 0.01, 0.0005, 0.005),
     "dropout": (0.4, 0.2, 0.6, 0.1, 0.5),
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Told(popular.Popular):
-    """Recent popularity, tuned on requests that give their time. Those favour a short half-life."""
+_OWN = {"fade": (0.9, 0.7, 0.97, 0.5, 1.0), "trend": (0.3, 1.0, 0.05, 3.0, 0.0)} | _HALF_LIFE
+_TIFU = {
+    "trend": (0.05, 0.2, 0.01, 0.0, 0.5),
+    "own_share": (0.7, 0.9, 0.5, 0.3, 0.97),
+    "neighbours": (300, 100, 900, 30, 10),
+    "group_fade": (0.7, 0.9, 0.5, 1.0, 0.3),
+    "basket_fade": (0.9, 1.0, 0.7, 0.5, 0.97),
+}
+_PAIRS = {
+    "half_life": (0.25, 0.06, 1.0, 0.015, 4.0),
+    "damping": (0.25, 0.0, 0.5, 0.75, 0.1),
+    "fade": (0.8, 0.5, 0.95, 0.3, 1.0),
+    "own": (2.0, 0.7, 5.0, 0.0, 1.2),
+}
+_PCTM = {
+    "smoothing": (12_000.0, 3000.0, 50_000.0, 500.0, 200_000.0),
+    "fade": (0.7, 0.9, 0.5, 0.97, 0.3),
+    "decay": (0.8, 0.5, 0.95, 0.3, 1.0),
+}
+# The baselines that run by default under each split. A cart or a session comes with no user.
+_OF_REVIEWS = "popular recent ease ease-fading ials pctm sasrec"
+_OF_ORDERS = "popular recent own tifu pairs"
+_SUITED = {
+    "order": _OF_ORDERS,
+    "new": _OF_ORDERS,
+    "cart": "popular recent pairs",
+    "click": "popular own pairs pctm",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Ours:
-    """What `r3 train` gives by default, with "real" text or "none", and any catalogue."""
+    """What `r3 train` gives by default, with "real" text or "none", and any catalogue.
+
+    Without `uses_times` it gets the order of the rows alone, as SASRec does.
+    """
 
     text: str = "real"
     items: pathlib.Path | None = None
     lists: r3_keras.Lists = r3_keras.Lists()
+    uses_times: bool = True
 
     def fit(self, data: Holdout, *, seed: int) -> Served:
-        """It holds out rows of its own."""
-        rows = data.train
+        """It holds out rows of its own. The splits of one log share their fits."""
+        if (key := (self, data.fingerprint, seed)) not in _trained:
+            _trained[key] = self._train(data.train, seed)
+        while len(_trained) > _MAX_KEPT:
+            del _trained[next(iter(_trained))]
+        return Served(_trained[key], data.train)
+
+    def _train(self, rows: Events, seed: int) -> r3_keras.Model:
+        rows = dataclasses.replace(rows, baskets=None, strengths=None)
+        if rows.has_times and not self.uses_times:
+            no_times = np.full(len(rows), np.nan)
+            rows = dataclasses.replace(rows, times=no_times, sequence=np.arange(len(rows)))
         if is_ordered := rows.sequence is not None:
             rows = rows.take(np.argsort(rows.sequence))
-        given: dict[str, Any] = vars(self) | {"seed": seed, "ordered": is_ordered}
-        return Served(r3_keras.train(rows, **given), data.train.users)
+        return r3_keras.train(
+            rows, text=self.text, items=self.items, lists=self.lists, seed=seed, ordered=is_ordered
+        )
+
+
+# The latest fits: enough for each seed, with text and without.
+_trained: dict[object, r3_keras.Model] = {}
+_MAX_KEPT = 6
 
 
 class Served:
     """A model, asked as the baselines are."""
 
-    def __init__(self, model: r3_keras.Model, users: ids.IdIndex) -> None:
-        assert model.lists is not None and model.facts.lists is not None
-        self._model, self._rows = model, np.append(model.users.rows(users.keys), ids.UNKNOWN)
-        self.items, self.reads_time = model.items, model.lists.window.clock is not None
+    def __init__(self, model: r3_keras.Model, train: Events) -> None:
+        assert model.facts.lists is not None
+        self._model, self.items = model, model.items
+        self._user_rows = np.append(model.users.rows(train.users.keys), ids.UNKNOWN)
+        self._item_rows = model.items.rows(train.items.keys)
         self.info = {"device": model.facts.lists.device}
 
-    def lists(self, user_rows: Array, times: Array, k: int) -> Array:
+    def lists(self, requests: Requests, k: int) -> Array:
         """See `Ranker.lists`."""
-        return evaluating.lists_at(self._model, self._rows[user_rows], times, k)
+        sessions, carts = (
+            ItemLists(given.owners, self._item_rows[given.item_rows])
+            for given in (requests.sessions, requests.carts)
+        )
+        requests = dataclasses.replace(
+            requests, user_rows=self._user_rows[requests.user_rows], sessions=sessions, carts=carts
+        )
+        return evaluating.as_grid(self._model, requests, k)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Choice(methods.Chosen):
     """Which methods run. SASRec needs `sasrec_python`, or RecTools in this environment."""
 
-    NAMES = (
-        "popular",
-        "recent",
-        "recent-told",
-        "ease",
-        "ease-fading",
-        "ials",
-        "sasrec",
-        "r3-no-text",
-        "r3",
-    )
+    NAMES = (*_OF_REVIEWS.split(), "own", "tifu", "pairs", "r3-no-text", "r3")
 
     items: str | None = None
     sasrec_python: str | None = None
@@ -96,7 +139,10 @@ class Choice(methods.Chosen):
         every: list[tuple[Any, ...]] = [
             ("popular", "Most popular", popular.Popular(), (0, 1), {}, rival),
             ("recent", "Recently popular", popular.Popular(), (0, 1), _HALF_LIFE, rival),
-            ("recent-told", "Recently popular, tuned if told", Told(), (0, 1), _HALF_LIFE, rival),
+            ("own", "Own items, then recently popular", popular.Popular(), (0, 1), _OWN, rival),
+            ("tifu", "TIFU-KNN", tifu.Tifu(), (0, 1), _TIFU, rival),
+            ("pairs", "Counted pairs", pairs.Pairs(), (0, 1), _PAIRS, rival),
+            ("pctm", "PCTM", pairs.Pctm(), (0, 2), _PCTM, rival),
             ("ease", "EASE", ease.Ease(), (0, 8), _EASE, rival),
             (
                 "ease-fading",
@@ -116,3 +162,14 @@ class Choice(methods.Chosen):
             ("r3", "Ours", Ours("real", items), (4, 15), {}, {"text": "used"}),
         ]
         return [contest.Column(*fields, **more) for *fields, more in every]
+
+    def for_split(self, split: str) -> list[contest.Column]:
+        """The methods that were named, or else those that suit the split."""
+        suited = [*_SUITED.get(split, _OF_REVIEWS).split(), "r3-no-text", "r3", self.reference]
+        columns = [column for column in self.columns() if self.names or column.name in suited]
+        for at, column in enumerate(columns):
+            # Under "last", training holds rows from after the test's, so "now" would mislead.
+            if split == "last" and isinstance(column.method, Ours):
+                method = dataclasses.replace(column.method, uses_times=False)
+                columns[at] = dataclasses.replace(column, method=method)
+        return columns

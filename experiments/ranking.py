@@ -1,4 +1,4 @@
-"""The table of lists: hit rate, NDCG and coverage of every method, over every unseen item."""
+"""The table of lists: hit rate, NDCG and coverage of every method, over every item."""
 
 import dataclasses
 import pathlib
@@ -8,43 +8,13 @@ from typing import Any
 import numpy as np
 from absl import logging
 
-from data_prep import protocols
-from experiments import contest, details, rankers, records, subjects
+from experiments import contest, details, rankers, records, stages, subjects
 from r3_keras import errors
 from r3_keras.data import ids, splits
-from r3_keras.data.events import SIDES, Events
-from r3_keras.data.holdout import Holdout
-from r3_keras.data.times import NOW
-from r3_keras.evaluation import list_metrics, reports
-from r3_keras.numerics import arrays
+from r3_keras.evaluation import reports
 from r3_keras.numerics.arrays import Array, Arrays
 
 MOST_K = 100
-
-
-class _Stage:
-    """Rows to train on, and the held-out rows that their lists are judged by."""
-
-    def __init__(self, train: Events, held: Events) -> None:
-        protocols.require_rows(train, held)
-        self.data = Holdout.apart(train.compact(), held.take(np.empty(0, int)).ratings_alone())
-        self.asked = list_metrics.Questions.of(held)
-        self.items = self.data.train.items.union(self.asked.relevant.items)
-
-    def lists(self, fitted: Any, k: int, *, tell: bool) -> Array:
-        """[1 or 2, users, k] rows of `items`: not told the time, and if it matters, told it."""
-        users, told = self.asked.user_rows(self.data.train.users), self.asked.times
-        times = [self.asked.asked_now().times, told]
-        count = 2 if tell and fitted.reads_time and not (told == NOW).all() else 1
-        rows = np.append(self.items.rows(fitted.items.keys), ids.UNKNOWN)
-        return rows[np.stack([fitted.lists(users, own, k) for own in times[:count]])]
-
-
-def _first_known(train: Events, later: Events) -> Events:
-    """Each known user's first later row on a known item."""
-    users, items = ((train.counts(side) > 0)[later.side(side)[0]] for side in SIDES)
-    later = later.take(users & items)
-    return later.take(np.unique(later.user_rows, return_index=True)[1])
 
 
 class ListTask:
@@ -53,37 +23,22 @@ class ListTask:
     metric, of, sign = "ndcg", "mean", -1
 
     def __init__(
-        self, read: subjects.Rows, protocol: protocols.Protocol, k: int, folder: pathlib.Path
+        self, tuning: stages.Stage, test: stages.Stage, k: int, folder: pathlib.Path
     ) -> None:
-        def cut(rows: Events, parts: int) -> tuple[Events, Events]:
-            held = protocol.held(rows, parts)
-            kept, rest = rows.take(~held), rows.take(held)
-            return kept, _first_known(kept, rest) if protocol.split == "future" else rest
+        self._tuning, self.test, self.k, self._folder = tuning, test, k, folder
+        self.train, self.user_rows = test.data.train, np.arange(len(test.requests))
 
-        (rows, test, given), self.k, self._folder = read, k, folder
-        rows = protocol.filtered(rows, protocols.Account(len(rows)), test=test, validation=given)
-        rows, test = cut(rows, 10) if test is None else (rows, test)
-        if given is None:
-            self._tuning = _Stage(*cut(rows, 9))
-        else:
-            self._tuning = _Stage(rows, given := protocol.apart(given, test))
-            rows = rows.compact()
-            rows = splits.in_order(rows.followed_by(splits.usable_validation(rows, given)))
-        self._test = _Stage(rows, test)
-        self.train, self.user_rows = self._test.data.train, np.arange(len(self._test.asked.times))
-
-    def _record(self, stage: _Stage, method: Any, seed: int) -> records.Record:
+    def _record(self, stage: stages.Stage, method: Any, seed: int) -> records.Record:
         def answer(fitted: Any) -> tuple[dict[str, Any], Array]:
-            tell = stage is self._test or isinstance(method, rankers.Told)
-            lists = stage.lists(fitted, self.k, tell=tell)
-            if stage is self._test:
+            item_rows = np.append(stage.items.rows(fitted.items.keys), ids.UNKNOWN)
+            lists = item_rows[fitted.lists(stage.requests, self.k)]
+            if stage is self.test:
                 return {}, lists
-            ndcg = stage.asked.ndcg(lists[-1], stage.items, self.k).mean()
+            ndcg = stage.asked.ndcg(lists, stage.items, self.k).mean()
             return {"validation_ndcg": float(ndcg)}, lists[:0]
 
-        asked = stage.asked.relevant.fingerprint, arrays.digest(stage.asked.times)
-        more = self.k, stage is self._test, stage.data.train.sequence is None
-        return records.fit(self._folder, method, stage.data, seed, answer, *asked, *more)
+        asked = *stage.key, self.k, stage is self.test
+        return records.fit(self._folder, method, stage.data, seed, answer, *asked)
 
     def trial(self, method: Any) -> records.Record:
         """A fit without the validation rows."""
@@ -91,32 +46,50 @@ class ListTask:
 
     def final(self, method: Any, seed: int) -> records.Record:
         """A fit with them."""
-        return self._record(self._test, method, seed)
+        return self._record(self.test, method, seed)
 
-    def values(self, record: records.Record, told: bool = False) -> Array:
-        """Each test user's NDCG."""
-        return self._test.asked.ndcg(record.predictions[int(told)], self._test.items, self.k)
+    def values(self, record: records.Record) -> Array:
+        """Each test request's NDCG."""
+        return self.test.asked.ndcg(record.predictions, self.test.items, self.k)
 
-    def figures(self, cell: contest.Cell) -> dict[str, float | None]:
+    def figures(self, cell: contest.Cell) -> dict[str, float]:
         """The means over the seeds of all but the NDCG."""
-        size, runs = len(self.train.items), cell.runs
-        listed = [np.isin(np.arange(size), run.predictions[0]).mean() for run in runs]
-        told = [self.values(run, told=True).mean() for run in runs if len(run.predictions) > 1]
-        return {
-            "hit_rate": float((cell.values > 0).mean()),
-            "coverage": float(np.mean(listed)),
-            "ndcg_told_the_time": float(np.mean(told)) if told else None,
-        }
+        each_item = np.arange(len(self.train.items))
+        listed = [np.isin(each_item, run.predictions).mean() for run in cell.runs]
+        return {"hit_rate": float((cell.values > 0).mean()), "coverage": float(np.mean(listed))}
 
     def answers(self, record: records.Record) -> Arrays:
-        """Each test user's list. An item that only the catalogue has is left out."""
-        who, places = np.nonzero((lists := record.predictions[0]) != ids.UNKNOWN)
-        users, items = self._test.asked.relevant.users, self._test.items
+        """Each test request's list. An item that only the catalogue has is left out."""
+        who, places = np.nonzero((lists := record.predictions) != ids.UNKNOWN)
+        users, items = self.test.asked.relevant.users, self.test.items
         return {
             "user": np.array(users.strings(), object)[who],
             "rank": places + 1,
             "item": np.array(items.strings(), object)[lists[who, places]],
         }
+
+
+def _usual_splits(read: subjects.Rows) -> Sequence[str]:
+    rows, test, validation = read
+    has_future = test is None and validation is None and np.ptp(rows.times) > 0
+    if has_future and rows.orders is not None:
+        return stages.OF_ORDERS
+    return ["last", "future"] if has_future else ["last"]
+
+
+def _stages(
+    subject: subjects.Subject, read: subjects.Rows, split: str
+) -> tuple[stages.Stage, stages.Stage]:
+    rows, test, validation = read
+    if split in stages.OF_REVIEWS:
+        return stages.of_reviews(*read, dataclasses.replace(subject.protocol, split=split))
+    unused = [validation, None if split == "click" else test]
+    if subject.protocol != type(subject.protocol)() or any(rows is not None for rows in unused):
+        raise errors.InputError(
+            f"The split {split} makes its own cut of a whole log; give DATA with no filter and no "
+            "held-out file."
+        )
+    return stages.of_clicks(rows, test) if split == "click" else stages.of_orders(rows, split)
 
 
 def measure(
@@ -128,29 +101,30 @@ def measure(
     k: int,
     folder: pathlib.Path,
 ) -> Iterator[tuple[str, contest.Result]]:
-    """Yields each split's result: by default "last" and, where the rows allow it, "future"."""
+    """Yields the result of one split, or by default of each that suits the rows."""
+    errors.one_of((None, *stages.SPLITS), split=split)
     if not 1 <= k <= MOST_K:
         raise errors.InputError(f"k must be from 1 to {MOST_K}, got {k}.")
     rows, test, validation = subject.read()
-    rows = splits.as_sequence(rows) if ordered else rows
-    if not ordered and np.isnan(rows.times).all() and test is None and split != "random":
+    if ordered:
+        rows = splits.as_sequence(rows)
+        test = splits.as_sequence(test) if test and split == "click" else test
+    elif np.isnan(rows.times).all() and split != "random" and (test is None or split == "click"):
         raise errors.InputError(
             "No row has a time, so none is last; pass ORDERED=1 or SPLIT=random."
         )
-    has_future = test is None and validation is None and np.ptp(rows.times) > 0
-    names, columns = (
-        [split] if split else ["last", *["future"] * bool(has_future)],
-        choice.columns(),
+    names = [split] if split else _usual_splits((rows, test, validation))
+    contest.announce(
+        "The table", choice.for_split(names[0]), [len(rows)] * len(names), choice.seeds
     )
-    contest.announce("The table", columns, [len(rows)] * len(names), choice.seeds)
     for name in names:
-        protocol = dataclasses.replace(subject.protocol, split=name)
-        task = ListTask((rows, test, validation), protocol, k, folder)
+        task = ListTask(*_stages(subject, (rows, test, validation), name), k, folder)
         logging.info(
-            "%s, %s: %d training rows, and %d test users.",
+            "%s, %s: %d training rows, and %d test requests.",
             *(subject.name, name, len(task.train), len(task.user_rows)),
         )
-        cells = contest.cells(columns, task, choice.seeds, bool(task.train.text_hashes.any()))
+        has_text = bool(task.train.text_hashes.any())
+        cells = contest.cells(choice.for_split(name), task, choice.seeds, has_text)
         yield name, contest.Result(f"{subject.name}, {name}", task, cells, choice.reference)
 
 
@@ -158,20 +132,21 @@ def table(result: contest.Result, choice: rankers.Choice) -> reports.Table:
     """A row for each method."""
     task, rows = result.task, []
     for name, cell in result.cells.items():
-        hits, coverage, told = task.figures(cell).values()
+        hits, coverage = task.figures(cell).values()
         rows.append([cell.column.heading, f"{hits:.4f}", *result.shown(name), f"{coverage:.1%}"])
-        rows[-1].append("" if told is None else f"{told:.4f}")
     against = result.reference.column.heading if result.reference else "the reference"
     header = ["Method", f"Hit rate@{task.k}", f"NDCG@{task.k}", f"Less {against} [95%]"]
-    header += ["Coverage", "NDCG, told the time"]
+    header.append("Coverage")
+    ranked = "Every item" if task.test.requests.include_rated else "Every item new to the user"
     notes = [
-        f"{len(task.user_rows):,} test users, {choice.seeds} seed(s), {choice.budget} budget. "
-        "Every item that a user has not had is ranked. Only the last column knows when they ask.",
-        "± is the standard deviation over seeds. Intervals are a paired bootstrap over test users. "
-        "A winner's interval excludes 0.",
+        f"{len(task.user_rows):,} test requests, {choice.seeds} seed(s), {choice.budget} budget. "
+        f"{ranked} is ranked. No method is told when a user asks.",
+        "± is the standard deviation over seeds. Intervals are a paired bootstrap over the "
+        "requests. A winner's interval excludes 0.",
     ]
     notes += ["Only ours read the catalogue."] * bool(choice.items)
-    notes += ["SASRec did not run: it needs RecTools."] * (not (choice.python or choice.names))
+    lacks_sasrec = "ease" in result.cells and not (choice.python or choice.names)
+    notes += ["SASRec did not run: it needs RecTools."] * lacks_sasrec
     device = f"Device: {result.distinct('device')}."
     return reports.Table(f"Lists on {result.name}", header, rows, notes, device)
 

@@ -82,6 +82,12 @@ def shop_folder(shop, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def grocer():
+    """Lists from generated orders."""
+    return r3_keras.train(helpers.grocer())
+
+
 @pytest.fixture
 def r3(capsys):
     """Runs the command in this process, and returns its status, output and log."""

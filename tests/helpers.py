@@ -54,6 +54,24 @@ def shop_items(steps=range(25)):
     )
 
 
+def grocer(users=300, seed=0):
+    """Generated orders. Every 9 days a user buys their two staples, and some chips with their dip.
+
+    There are 40 staples, and 30 kinds of chips that each have one dip. A tenth of the orders are
+    visitors', and have no staples.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(users):
+        staples, start = rng.choice(40, 2, replace=False), 18_000 + rng.integers(0, 30)
+        for visit in range(6):
+            kind, time = rng.integers(30), (start + 9 * visit) * DAY + user
+            items = [*(f"staple{n}" for n in staples), f"chips{kind}", f"dip{kind}"]
+            rows += [(f"o{user}-{visit}", f"u{user}", item, time, 1) for item in items]
+            if rng.random() < 0.1:
+                rows += [(f"v{user}-{visit}", None, item, time, 1) for item in items[2:]]
+    return pd.DataFrame(rows, columns=["order", "user", "item", "time", "quantity"])
+
+
 def names(found):
     return [item for item, *_ in found]
 

@@ -142,7 +142,7 @@ def test_fields_that_the_lists_drop_still_find_a_new_items_like(frame, monkeypat
     items = pd.DataFrame({"item": frame.item.unique()})
     items["kind"] = [f"k{n % 30}" for n in items.index]
     before = r3_keras.train(frame, items=items, text="none", lists=r3_keras.Lists(epochs=1))
-    assert not before.facts.lists.uses_fields and not before.lists.blend[:, -3:].any()
+    assert not before.facts.lists.uses_fields
     model = r3_keras.update(before, items=pd.DataFrame({"item": ["a", "b"], "kind": ["k7", None]}))
     described, blank = model.similar(["a", "b"])
     assert (set(names(described)), blank) == (set(items.item[items.kind == "k7"]), [])

@@ -14,10 +14,14 @@ RUNS = {
     "paper": ["--preset=paper", "--l2=10", "--epochs=6"],
     "lists": ["--task=lists", "--text=none"],
 }
+# It still gains in these. On the plateau after them, rounding would choose the best epoch.
+LIST_EPOCHS = 4
 # Both networks in one process, which starts TensorFlow once.
 TRAIN_BOTH = f"""
-import sys
+import functools, sys
+from r3_keras.api import plan
 from r3_keras.cli import main
+plan.Lists = functools.partial(plan.Lists, epochs={LIST_EPOCHS})
 for name in sys.argv[2:]:
     words = ["train", name + ".parquet", "--distribute", "--out", name + sys.argv[1]]
     if status := main.main(words + {RUNS}[name]):
@@ -38,7 +42,8 @@ ON_CPUS = {"CUDA_VISIBLE_DEVICES": "", "no_proxy": "127.0.0.1"}
 @pytest.fixture(scope="module")
 def alone(frame, rows):
     paper = r3_keras.train(frame[400:], preset="paper", l2=10.0, epochs=6)
-    return paper, r3_keras.train(rows[:1500], task="lists", text="none")
+    lists = r3_keras.Lists(epochs=LIST_EPOCHS)
+    return paper, r3_keras.train(rows[:1500], task="lists", text="none", lists=lists)
 
 
 @pytest.fixture

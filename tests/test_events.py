@@ -53,14 +53,14 @@ def test_the_ratings_and_text_of_validation_rows_cannot_reach_the_lists(parts, s
 
 
 def test_validation_rows_make_the_lists_choices_and_nothing_else(parts):
-    """With one epoch and no text, only the blend is left to choose."""
+    """With one epoch and no text, only the re-ranker is left to choose."""
     train, held = parts
     others = held.assign(item=np.roll(held.item, 3), time=held.time + 900 * DAY)
     first, second = (
         r3_keras.train(train, validation=given, task="lists", lists=ONE_EPOCH, text="none").lists
         for given in (held, others)
     )
-    assert not np.array_equal(first.blend, second.blend)
+    assert not np.array_equal(first.reranker.linear, second.reranker.linear)
     for name in ("vectors", "counts", "half_lives", "window"):
         assert np.array_equal(getattr(first, name), getattr(second, name)), name
     assert np.array_equal(first.followers.weights, second.followers.weights)

@@ -59,8 +59,9 @@ def test_every_stored_array_survives_a_load_and_a_save(version, tmp_path):
     folder = VERSION_1.with_name(f"model-v{version}")
     r3_keras.load(folder).save(tmp_path / "m")
     lost = set(values(folder)) - set(values(tmp_path / "m"))
-    # Version 3 has the log's user rows in place of counts, and one text map for both sides.
-    assert len(lost) == (5 if version == 2 else 0)
+    # Version 3 has the log's user rows in place of counts, one text map for both sides, and a
+    # re-ranker in place of the blend.
+    assert len(lost) == (6 if version == 2 else 0)
 
 
 def test_a_version_1_model_opens_whole():

@@ -10,11 +10,14 @@ import pytest
 from scipy import sparse
 
 import r3_keras
-from r3_keras.data import splits
+from r3_keras.data import baskets, splits
 from r3_keras.data.holdout import Holdout
 from r3_keras.data.requests import Requests
+from r3_keras.evaluation import list_metrics
 from r3_keras.lists import (
     batches,
+    evidence,
+    held_out,
     inputs,
     item_knn,
     network,
@@ -22,6 +25,7 @@ from r3_keras.lists import (
     recent,
     recommender,
     training,
+    validation,
 )
 from r3_keras.model.options import ListOptions
 from r3_keras.network import steps
@@ -72,9 +76,8 @@ def test_popularity_counts_only_earlier_rows_and_fades_by_the_row():
 
 def test_a_past_moment_sees_no_later_row_of_the_user(shop, rows):
     own = rows[rows.user == "u3"]
-    asked = shop.recommender.recent_items(
-        ListOptions(at=own.time.iloc[1]).requests(shop, shop.users.rows(["u3"]))
-    )
+    request = ListOptions(at=own.time.iloc[1]).requests(shop, shop.users.rows(["u3"]))
+    asked = shop.recommender.evidence(request).recent
     assert shop.items.strings(asked.items[asked.weights > 0]) == own.item[1::-1].tolist()
 
 
@@ -96,17 +99,14 @@ def test_a_disliked_item_pulls_less_and_is_not_recommended(shop, rows):
 
 
 @pytest.mark.parametrize(("size", "k"), [(7, 10), (300, 10), (5003, 1), (5003, 40)])
-def test_the_best_equal_brute_force_under_a_penalty(size, k):
+def test_the_best_equal_brute_force(size, k):
     rng = np.random.default_rng(0)
     scores = np.where(rng.random((9, size)) < 0.2, -np.inf, rng.normal(size=(9, size)))
-    penalties = 9 * (rng.random((9, size)) < 0.9)
     assert np.array_equal(
         np.sort(np.take_along_axis(scores, top.largest(scores, k), 1)), np.sort(scores)[:, -k:]
     )
-    who, _, values = top.best(
-        scores, k, lambda rows, columns: np.take_along_axis(penalties[rows], columns, 1)
-    )
-    expected = -np.sort(penalties - scores)[:, :k]
+    who, _, values = top.best(scores, k)
+    expected = -np.sort(-scores)[:, :k]
     assert (values.tolist(), who.tolist()) == (
         expected[np.isfinite(expected)].tolist(),
         np.nonzero(np.isfinite(expected))[0].tolist(),
@@ -123,7 +123,7 @@ def test_lists_made_in_tiles_equal_those_made_one_by_one(shop, monkeypatch, aske
     dense = model.recommend(users, **asked)
     for name in ("_MIN_TILED_REQUESTS", "_MIN_TILED_ITEMS"):
         monkeypatch.setattr(recommender, name, 1)
-    monkeypatch.setattr(recommender.Recommender, "scores", None)
+    monkeypatch.setattr(evidence.Evidence, "network_scores", None)
     tiled = model.recommend(users, **asked)
     assert [len(own) for own in tiled] == [len(own) for own in dense]
     alike = [
@@ -141,13 +141,29 @@ def test_a_term_is_worth_more_where_it_carries_over_to_the_next_item(rows):
     assert item_knn.term_weights(terms, read) == pytest.approx([np.log(8), np.log(1.1)], abs=0.1)
 
 
-def test_the_blends_terms_add_up_to_the_served_scores(shop):
-    tables, every = shop.lists, np.tile(np.arange(len(shop.items)), (30, 1))
-    times, past = np.linspace(18_100, 18_400, 30) * DAY, shop.recommender.past
-    asked = shop.recommender.recent_items(Requests(user_rows=np.arange(-1, 29), times=times))
-    terms = tables.terms(asked, every, past.counts(every, asked.times))
-    expected = np.einsum("rit,rt->ri", terms, tables.contexts(asked) @ tables.blend)
-    np.testing.assert_allclose(tables.scores(asked, past), expected, atol=2e-3)
+def test_the_signals_of_candidates_add_up_to_the_networks_scores(shop):
+    times = np.linspace(18_100, 18_400, 30) * DAY
+    known = shop.recommender.evidence(Requests(user_rows=np.arange(-1, 29), times=times))
+    found = known.candidates()
+    expected = np.take_along_axis(known.network_scores(), found.item_rows, 1)
+    added = known.signals(found).of_pairs[:, :, :2].sum(axis=2)
+    np.testing.assert_allclose(added[found.is_valid], expected[found.is_valid], atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["shop", "grocer"])
+def test_validation_on_candidates_gives_the_figure_of_served_lists(name, request):
+    model = request.getfixturevalue(name)
+    events = baskets.wanted(model.history.events, is_ordered=False)
+    data = Holdout.within(events, held_out.held_rows(events))
+    requests = validation.Validation(data.validation, inputs.Inputs.of(data, data.train, None))
+    examples = requests.examples(model.lists)
+    asked = dataclasses.replace(requests.questions.requests, include_rated=requests.lists_again)
+    lists = recommender.Recommender(model.lists, requests.log).lists(asked, 10)
+    grid = list_metrics.as_grid(lists, len(asked), 10)
+    relevant = requests.questions.relevant.keys(len(model.items))
+    is_hit = np.isin(np.arange(len(grid))[:, None] * len(model.items) + grid, relevant)
+    exact = np.nan_to_num(list_metrics.ndcg(is_hit, examples.relevant_counts, 10))
+    assert examples.ndcg(model.lists.reranker).mean() == pytest.approx(exact.mean(), rel=0.01)
 
 
 def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkeypatch):
@@ -162,9 +178,9 @@ def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkey
     source = batches.Batches(given, sources, size=256, width=8, repeated=np.empty(0, int))
     batch, tables = next(source.epoch(steps.Share(0, 0))), fit.tables(given, sources)
     asked = recent.RecentItems(
-        batch["history"], batch["history_weights"], batch["ages"], None, None
+        batch["history"], batch["history_weights"], batch["ages"], batch["places"], None, None
     )
-    queries, gates = tables.network(asked)
+    queries, gates = np.hsplit(tables.queries(asked), [8])
     own = (queries * tables.vectors[batch["target"]]).sum(1) + (gates * batch["target_counts"]).sum(
         1
     )
@@ -242,10 +258,14 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_with_nothing_to_learn_the_lists_are_as_good_as_popularity(shape):
-    recipe = r3_keras.Sample(**SHAPES[shape] | {"rows": 9000}, mean_length=0)
-    table = recipe.table().to_pandas().drop_duplicates(["user", "item"])
-    train, test = table[: SHAPES[shape]["rows"]], table[SHAPES[shape]["rows"] :]
-    ndcg = r3_keras.evaluate(r3_keras.train(train, task="lists"), test.drop(columns="time"))["ndcg"]
+    figures = []
+    for seed in range(3 if shape == "ten heavy users" else 1):  # Ten lists alone are mostly luck.
+        recipe = r3_keras.Sample(**SHAPES[shape] | {"rows": 9000}, mean_length=0, seed=seed)
+        table = recipe.table().to_pandas().drop_duplicates(["user", "item"])
+        train, test = table[: SHAPES[shape]["rows"]], table[SHAPES[shape]["rows"] :]
+        model = r3_keras.train(train, task="lists")
+        figures.append(r3_keras.evaluate(model, test.drop(columns="time"))["ndcg"])
+    ndcg = pd.DataFrame(figures).mean()
     assert ndcg["model"] > 0.97 * ndcg["most_popular"]
 
 
@@ -256,7 +276,7 @@ def test_one_row_trains():
 
 def test_no_one_account_steers_the_lists(shop):
     items = [*shop.items.strings()[:30], *(f"made up {n}" for n in range(1300))]
-    account = pd.DataFrame({"user": "shill", "item": items, "rating": 5, "time": 4e9})
+    account = pd.DataFrame({"user": "shill", "item": items, "rating": 5, "time": 1.7e9})
     users = shop.users.strings()[:200]
     before, after = (m.recommend(users, 3) for m in (shop, r3_keras.update(shop, account)))
     shared = [len(set(names(a)) & set(names(b))) / 3 for a, b in zip(before, after, strict=True)]
@@ -337,7 +357,7 @@ def test_the_commands_give_the_same_lists(r3, shop, shop_folder, tmp_path):
 def test_long_work_shows_a_bar_with_an_estimate_on_a_terminal_alone(
     r3, shop_folder, rows, tmp_path, monkeypatch
 ):
-    rows.to_csv(tmp_path / "a.csv")
+    rows.assign(user="new" + rows.user).to_csv(tmp_path / "a.csv")
     monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
     assert r3("evaluate", shop_folder, tmp_path / "a.csv")[2] == ""
     monkeypatch.setattr(type(sys.stderr), "isatty", lambda _: True)
@@ -360,9 +380,10 @@ def test_the_export_holds_the_ranking_vectors(shop, tmp_path):
         pd.read_parquet(tmp_path / "t" / f"{n}.parquet").set_index("id").ranking_vector
         for n in ("users", "items")
     )
-    asked = shop.recommender.recent_items(ListOptions().requests(shop, shop.users.rows(["u5"])))
-    dense = dataclasses.replace(shop.lists, blend=shop.lists.blend * (np.arange(12) < 6))
-    np.testing.assert_allclose(np.stack(items) @ users["u5"], dense.scores(asked)[0], atol=1e-3)
+    request = ListOptions().requests(shop, shop.users.rows(["u5"]))
+    (scores,) = shop.recommender.evidence(request).network_scores()
+    is_new = np.isfinite(scores)
+    np.testing.assert_allclose((np.stack(items) @ users["u5"])[is_new], scores[is_new], atol=1e-3)
 
 
 def test_ablate_finds_that_fields_help_thin_lists(r3, tmp_path):

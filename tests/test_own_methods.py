@@ -14,8 +14,9 @@ from baselines.published import sasrec
 from experiments import cli
 from r3_keras.data import splits
 from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import Requests
 from r3_keras.data.times import NOW
-from tests import test_docs
+from tests import helpers, test_docs
 
 MINE = """
 import numpy as np
@@ -138,7 +139,7 @@ def test_the_documented_method_runs_in_both_tables(run, frame, tmp_path):
 
 
 def test_the_table_of_lists_under_both_splits(run, rows):
-    methods = "--methods=popular,recent,recent-told,ease,ease-fading,ials,mine:Next,mine:Three"
+    methods = "--methods=popular,recent,pctm,ease,ease-fading,ials,mine:Next,mine:Three"
     status, out, _ = run("ranking", rows, methods, "--seeds=1")
     last, future = figures("ranking-last"), figures("ranking-future")
     assert (status, out.count("Hit rate@10")) == (0, 2)
@@ -163,8 +164,10 @@ def test_our_row_is_what_train_and_evaluate_give(run, rows):
     assert run("ranking", rows, "--methods=r3-no-text,r3", "--ordered", "--seeds=1")[0] == 0
     is_last = ~rows.duplicated("user", keep="last")
     expected = r3_keras.evaluate(r3_keras.train(rows[~is_last], ordered=True), rows[is_last])
+    # The table counts an item that training lacks as a miss, and evaluate leaves it out.
+    known_share = 1 - expected["unknown_items"] / expected["rows"]
     assert figures("ranking-last").ndcg.to_dict() == {
-        "Ours": pytest.approx(expected["ndcg"]["model"], abs=1e-5)
+        "Ours": pytest.approx(expected["ndcg"]["model"] * known_share, abs=1e-5)
     }
 
 
@@ -174,19 +177,43 @@ def data(rows):
     return Holdout.apart(train, train.take(np.empty(0, int)))
 
 
+def asking(user_rows):
+    return Requests(user_rows=user_rows, times=np.full(len(user_rows), NOW))
+
+
+def test_the_table_of_lists_on_orders(run):
+    status, out, _ = run("ranking", helpers.grocer(), "--seeds=1", "--budget=quick")
+    assert (status, out.count("Hit rate@10")) == (0, 3)
+    order, new, cart = (figures(f"ranking-{name}").ndcg for name in ("order", "new", "cart"))
+    habits = order[["Own items, then recently popular", "TIFU-KNN", "Ours"]]
+    assert habits.min() > 0.6 > 3 * order["Recently popular"]
+    assert new.max() < 0.3  # What is new is drawn at random, so more would be a leak.
+    assert min(cart["Counted pairs"], cart["Ours"]) > 0.5 > 3 * cart["Most popular"]
+    status, _, log = run("ranking", helpers.grocer(), "--split=cart", "--core=5")
+    assert (status, "its own cut" in log) == (2, True)
+
+
+def test_the_table_of_lists_on_sessions(run, rows):
+    clicks = rows[rows.item != "craze"][["user", "item"]].rename(columns={"user": "session"})
+    status, out, _ = run("ranking", clicks, "--split=click", "--ordered", "--seeds=1")
+    assert (status, "450 test requests" in out) == (0, True)  # 90 sessions of six clicks.
+    ndcg = figures("ranking-click").ndcg
+    assert ndcg[["Counted pairs", "PCTM", "Ours"]].min() > 0.5 > 5 * ndcg["Most popular"]
+
+
 def test_ease_is_each_items_ridge_regression_on_the_others(data):
     had = pd.crosstab(data.train.user_rows, data.train.item_rows).to_numpy(float)
     others = np.delete(had, 5, axis=1)
     weights = np.linalg.solve(
         others.T @ others + 20 * np.eye(others.shape[1]), others.T @ had[:, 5]
     )
-    scores = ease.Ease(l2=20.0).fit(data, seed=0).scores(np.arange(len(had)), None, 10)
+    scores = ease.Ease(l2=20.0).fit(data, seed=0).scores(asking(np.arange(len(had))), 10)
     np.testing.assert_allclose(scores[:, 5], others @ weights, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", [popular.Popular(), ease.Ease(), ials.Ials(sweeps=2)], ids=repr)
 def test_an_unknown_user_gets_the_most_popular_items(method, data):
-    (listed,) = method.fit(data, seed=0).lists(np.array([-1]), np.array([NOW]), 5)
+    (listed,) = method.fit(data, seed=0).lists(asking(np.array([-1])), 5)
     counts = data.train.counts("item")
     assert counts[listed].tolist() == sorted(counts)[:-6:-1]
 

@@ -7,26 +7,26 @@ import pandas as pd
 import pytest
 
 import r3_keras
-from r3_keras.model.options import ListOptions
 from tests import helpers
 from tests.helpers import names
 
 
 @pytest.mark.parametrize("session", [["2-4", "6-20", "7-1"], ["0-9", "3-3", "5-17"]])
 def test_removing_the_named_item_lowers_the_score_most(shop, session):
-    for cause in session[1:]:
-        item = cause[:2] + str(int(cause[2:]) + 1)
-        why = r3_keras.explain(shop, item, after=session)
-        assert why.because[0].item == cause
-        assert why.reason.startswith(f"Because you liked <b>Fine</b> kind{cause[0]}")
-        assert {f"aisle{cause[0]}", f"sort{cause[0]}"} <= set(why.because[0].shared)
-        assert not {"good", "thing", "yes"} & {*why.because[0].shared, *dict(why.words)}
-        row, scores = shop.items.rows([item])[0], {}
+    item = session[-1][:2] + str(int(session[-1][2:]) + 1)
+    why = r3_keras.explain(shop, item, after=session)
+    assert why.because[0].item == session[-1]
+    assert why.reason.startswith(f"Because you looked at <b>Fine</b> kind{item[0]}")
+    assert {f"aisle{item[0]}", f"sort{item[0]}"} <= set(why.because[0].shared)
+    assert not {"good", "thing", "yes"} & {*why.because[0].shared, *dict(why.words)}
+    for item in names(shop.recommend(after=[session], k=4, exclude=["craze"])[0]):
+        ranks = {}
         for gone in session:
-            options = ListOptions(after=[[other for other in session if other != gone]])
-            asked = shop.recommender.recent_items(options.requests(shop, np.array([-1])))
-            scores[gone] = shop.lists.scores(asked)[0, row]
-        assert min(scores, key=scores.get) == cause
+            kept = [other for other in session if other != gone]
+            ranks[gone] = names(shop.recommend(after=[kept], k=500)[0]).index(item)
+        assert (
+            max(ranks, key=ranks.get) == r3_keras.explain(shop, item, after=session).because[0].item
+        )
 
 
 def test_explain_by_command(r3, shop_folder, rows, tmp_path):

@@ -26,7 +26,7 @@ def random_table(seed):
             "user": rng.choice(IDS, size),
             "item": rng.choice(IDS, size),
             "rating": rng.integers(2, 11, size) / 2,
-            "time": rng.integers(10**9, 2 * 10**9, size),
+            "time": rng.integers(10**9, 17 * 10**8, size),
             "text": rng.choice(TEXTS, size),
         }
     )

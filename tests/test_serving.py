@@ -210,8 +210,9 @@ def test_evaluation_by_hand():
     assert result["rmse"] == pytest.approx({"model": 2**0.5, "global_mean": 1})
     assert result["mae"] == {"model": 1, "global_mean": 1}
     # Most-popular gives "a" z first, and "b" w and then y, whose hash wins its tie with x.
-    assert result["hit_rate"] == {"model": 0.5, "most_popular": 0.5}
-    assert result["ndcg"] == pytest.approx({"model": 0.5 / np.log2(3), "most_popular": 0.5})
+    popular = {"most_popular": 0.5, "recently_popular": 0.5}
+    assert result["hit_rate"] == {"model": 0.5, **popular}
+    assert result["ndcg"] == pytest.approx({"model": 0.5 / np.log2(3), **popular})
 
 
 def test_exported_tables_reproduce_predictions(r3, folder, model, frame, tmp_path):

@@ -10,6 +10,7 @@ from baselines import ranker
 from baselines.published import process
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
+from r3_keras.data.requests import Requests
 from r3_keras.numerics.arrays import Array
 
 
@@ -59,8 +60,10 @@ class StoredLists(ranker.Ranker):
         super().__init__(train)
         self._grid, self.best = grid, best
 
-    def scores(self, user_rows: Array, times: Array, k: int) -> Array:
+    def scores(self, requests: Requests, k: int) -> Array:
         """Falling with the rank, and 0 for the items that are not listed."""
-        scores = np.zeros((len(user_rows), len(self.items) + 1))
-        np.put_along_axis(scores, self._grid[user_rows], np.arange(self._grid.shape[1], 0, -1), 1)
+        scores = np.zeros((len(requests), len(self.items) + 1))
+        np.put_along_axis(
+            scores, self._grid[requests.user_rows], np.arange(self._grid.shape[1], 0, -1), 1
+        )
         return scores[:, :-1]

@@ -107,7 +107,7 @@ def beside_sasrec(request: timing.Request) -> reports.Table:
         python=pathlib.Path(request.file("sasrec_python")), seconds=12 * ours[0]
     )
     fitted = network.fit(Holdout.apart(rows, rows.take(np.empty(0, int))), seed=0)
-    listed = fitted.lists(questions.user_rows(rows.users), questions.times, K)
+    listed = fitted.lists(questions.requests(rows.users), K)
     theirs = questions.ndcg(listed, rows.items, K).mean()
     epoch, seconds = fitted.best["epoch"], fitted.best["seconds"]
     least = "at least " * ("is_cut" in fitted.best)

@@ -42,7 +42,7 @@ def fits(request: timing.Request) -> reports.Table:
         row("The paper's model (RMSE)", lambda seed: paper.fit(data, seed=seed), rmse),
         row("DeepCoNN (RMSE)", lambda seed: theirs.fit(data, seed=seed), rmse),
         row(
-            f"The list network (NDCG@{lists.K}, told the time)",
+            f"The list network (NDCG@{lists.K}, as of each test row)",
             lambda seed: r3_keras.train(request.file("data"), task="lists", seed=seed),
             lambda model: lists.ndcg(asked, model),
         ),

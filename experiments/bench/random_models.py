@@ -9,7 +9,7 @@ from r3_keras.data import factors, facts, ids, sample
 from r3_keras.data.events import Events
 from r3_keras.data.history import History
 from r3_keras.data.schema import Schema
-from r3_keras.lists import blend, item_knn, network, popularity, recent
+from r3_keras.lists import item_knn, network, popularity, recent, reranker, signals
 from r3_keras.lists.embedding import Embedding
 from r3_keras.lists.neighbours import Neighbours
 from r3_keras.lists.part import ListsPart
@@ -56,7 +56,7 @@ def with_lists(model: Model, width: int = 64, *, popular: bool = True) -> Model:
     log = model.parts.history.require("The benchmark").events
     window = recent.Window.of(log, (1.0, 5.0), is_timed=True)
     counts = (rng.pareto(1.2, (items, 1)) * [0.01, 0.08, 0.6, 10] * popular).astype(np.float32)
-    shape = items, item_knn.MAX_NEIGHBOURS
+    shape, units = (items, item_knn.MAX_NEIGHBOURS), reranker.UNITS
     tables = ListTables(
         vectors=arrays.unit_rows(rng.standard_normal((items, width), np.float32)),
         query=network.Query(width, window).read(layers.value),
@@ -65,12 +65,22 @@ def with_lists(model: Model, width: int = 64, *, popular: bool = True) -> Model:
         counts=counts,
         median_counts=np.median(counts, axis=0),
         is_cold=np.zeros(items, bool),
+        repeat_rates=np.zeros(items, np.float32),
+        basket_sizes=np.zeros(items, np.float32),
+        complements=Neighbours.none(items),
+        is_new=np.zeros(items, bool),
         is_promoted=np.zeros(items, bool),
         followers=Neighbours(
             rng.integers(0, items, shape, np.int32), rng.random(shape, np.float32) / 10
         ),
         lookalikes=Neighbours.none(items),
-        blend=blend.PROPOSAL,
+        reranker=dataclasses.replace(
+            reranker.Reranker.of_linear(reranker.START),
+            pair_kernel=rng.standard_normal((len(signals.OF_PAIRS), units), np.float32) / 10,
+            request_kernel=np.zeros((len(signals.OF_REQUESTS), units), np.float32),
+            bias=np.zeros(units, np.float32),
+            output=rng.standard_normal(units, np.float32) / 10,
+        ),
     )
     lists = ListsPart(tables, Embedding(norms=np.ones(items, np.float32), uses_text=False))
     parts = dataclasses.replace(model.parts, lists=folder.InListsFile(lists))

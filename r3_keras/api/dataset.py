@@ -10,13 +10,13 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.api.plan import Plan
-from r3_keras.data import repeats, splits
+from r3_keras.data import baskets, repeats, splits
 from r3_keras.data.catalogue import Catalogue
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
 from r3_keras.data.item_features import ItemFeatures
 from r3_keras.data.schema import Schema
-from r3_keras.lists import validation as list_validation
+from r3_keras.lists import held_out
 from r3_keras.numerics.arrays import Array
 from r3_keras.paper.method import Search
 from r3_keras.reading import catalogues, options, reader, sources
@@ -75,7 +75,9 @@ class Dataset:
             return self
         if plan.ratings and len(self.log.rated()) and not len(given.rated()):
             raise errors.InputError("The validation rows have no ratings to judge the ratings by.")
-        usable = splits.usable_validation(self.log, given if plan.lists else given.rated())
+        usable = splits.usable_validation(
+            self.log, given if plan.lists else given.rated(), allows_repeats=bool(plan.lists)
+        )
         if unused := len(given) - len(usable):
             logging.warning(
                 "Left out %d of %d validation rows, which have no rating to use, an ID that "
@@ -99,12 +101,21 @@ class Dataset:
 
     def for_ratings(self) -> Holdout:
         """Each pair's latest rating. By default, each user's last is held out."""
-        validation = None if self.validation is None else self.validation.rated()
-        return self._holdout(self.log.latest_ratings(), validation, splits.validation_rows)
+        ratings, validation = self.log.latest_ratings(), self.validation
+        if validation is not None:
+            validation = validation.latest_ratings()
+            validation = validation.take(
+                ~repeats.is_among(validation.pair_keys(), ratings.pair_keys())
+            )
+        return self._holdout(ratings, validation, splits.validation_rows)
 
     def for_lists(self) -> Holdout:
-        """Each pair's latest row. By default, the newest and some users' last are held out."""
-        return self._holdout(self.log.latest(), self.validation, list_validation.held_rows)
+        """The wanted rows. By default, the newest baskets and some users' last are held out."""
+        wanted = functools.partial(baskets.wanted, is_ordered=self.schema.ordered)
+        if not len(events := wanted(self.log)):
+            raise errors.InputError("No row shows that anyone wants an item; check --kinds.")
+        validation = None if self.validation is None else wanted(self.validation)
+        return self._holdout(events, validation, held_out.held_rows)
 
     def _holdout(
         self, events: Events, validation: Events | None, held_rows: Callable[[Events], Array]
@@ -126,7 +137,7 @@ def _log_for(plan: Plan, rows: Events) -> Events:
     log = splits.as_log(splits.as_sequence(rows) if plan.is_ordered else rows)
     latest = log.latest()
     if repeated := len(log) - len(latest):
-        logging.info("%d rows repeat a pair; training reads each pair's latest.", repeated)
+        logging.info("%d rows repeat a pair. Each pair's latest rating counts.", repeated)
     (low, high), unrated = latest.scale, int(np.isnan(latest.ratings).sum())
     if plan.ratings and not low < high:
         found = f"Every rating is {low:g}" if low == high else "No row has a rating"

@@ -1,28 +1,27 @@
 """How well a trained model does on a file of held-out rows."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from r3_keras import errors
+from r3_keras.data import baskets, merging, repeats, splits
 from r3_keras.data.events import Events
 from r3_keras.data.facts import Json
 from r3_keras.data.history import History
 from r3_keras.data.requests import Requests
 from r3_keras.evaluation import list_metrics, metrics
+from r3_keras.lists import plain, popularity
+from r3_keras.lists.evidence import ListLog
 from r3_keras.model.model import Model
-from r3_keras.numerics import arrays, blocks, progress, top
+from r3_keras.numerics import blocks, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import reader, sources
 
-# A rating is a liked one from this share of the scale up: 4 of 5 stars, or 8 of 10.
-_LIKED = 0.75
-# Users whose most popular items are found at once. The one with most rows sets the width for all.
-_BATCH = 256
-
 
 def evaluate(model: Model, reviews: sources.Source, *, k: int = 10, **reading: Any) -> Json:
-    """The ratings' figures beside the training mean's, and the lists' beside most-popular's.
+    """The ratings' figures beside the training mean's, and the lists' beside plain counts'.
 
     Each is left out where the model or the rows cannot give it. `reading` is as for `update`.
     """
@@ -36,26 +35,8 @@ def evaluate(model: Model, reviews: sources.Source, *, k: int = 10, **reading: A
         **_of_ratings(model, rows.rated()),
     }
     if model.history and (model.lists or model.parts.ratings):
-        result |= {"k": k, **_of_lists(model, model.history, list_metrics.Questions.of(rows), k)}
+        result |= {"k": k, **_of_lists(model, model.history, splits.as_log(rows), k)}
     return result
-
-
-def lists_at(
-    model: Model, user_rows: Array, times: Array, k: int, allowed: Array | None = None
-) -> Array:
-    """[users, k] rows of the model's items, then `ids.UNKNOWN`."""
-    order = np.argsort(times, kind="stable")  # Requests of one time share its counts.
-    requests = Requests(user_rows=user_rows[order], times=times[order], allowed=allowed)
-    found = model.recommend_blocks(requests, k)
-    found = progress.of_steps(found, "lists", len(order), blocks.Block.end)
-    return list_metrics.as_grid(found, len(order), min(k, len(model.items)))[np.argsort(order)]
-
-
-def lists_for(
-    model: Model, questions: list_metrics.Questions, k: int, allowed: Array | None = None
-) -> Array:
-    """`lists_at` the time of each question."""
-    return lists_at(model, questions.user_rows(model.users), questions.times, k, allowed)
 
 
 def _of_ratings(model: Model, rated: Events) -> Json:
@@ -72,38 +53,67 @@ def _of_ratings(model: Model, rated: Events) -> Json:
     }
 
 
-def _of_lists(model: Model, history: History, questions: list_metrics.Questions, k: int) -> Json:
-    contenders = {
-        "model": lists_for(model, questions, k),
-        "most_popular": _most_popular(
-            history, questions.user_rows(model.users), questions.times, k
-        ),
-    }
-    low, high = model.schema.scale or (np.nan, np.nan)
-    is_liked = questions.relevant.ratings >= low + _LIKED * (high - low)
-    figures: Json = {}
-    for who, lists in contenders.items():
-        ndcg = questions.ndcg(lists, model.items, k)
-        found: dict[str, float] = {"hit_rate": np.mean(ndcg > 0), "ndcg": ndcg.mean()}
-        if is_liked.any():
-            found["ndcg_liked"] = np.nanmean(questions.ndcg(lists, model.items, k, is_liked))
-        found["coverage"] = list_metrics.coverage(lists, model.items)
-        for name, value in found.items():
-            figures.setdefault(name, {})[who] = float(value)
-    return figures
+def as_grid(model: Model, requests: Requests, k: int) -> Array:
+    """[requests, k] rows of the model's items, then `ids.UNKNOWN`."""
+    order = np.argsort(requests.times, kind="stable")  # Requests of one time share its counts.
+    found = model.recommend_blocks(requests.take(order), k)
+    found = progress.of_steps(found, "lists", len(order), blocks.Block.end)
+    return list_metrics.as_grid(found, len(order), min(k, len(model.items)))[np.argsort(order)]
 
 
-def _most_popular(history: History, user_rows: Array, times: Array, k: int) -> Array:
-    """Like `lists_at`: the items with most users, less those that each user had by then."""
-    items = history.events.items
-    order, found = list_metrics.by_popularity(items, history.item_counts), []
-    places = np.argsort(order)
-    for block in arrays.slices(len(user_rows), _BATCH):
-        owners, had = history.events.items_of(user_rows[block], until=times[block])
-        width = min(k + int(np.bincount(owners).max(initial=0)), len(items))
-        scores = np.tile(-np.arange(width, dtype=float), (block.stop - block.start, 1))
-        is_within = places[had] < width
-        scores[owners[is_within], places[had[is_within]]] = -np.inf
-        owners, columns, values = top.best(scores, k)
-        found.append(blocks.Block.of(block, owners, order[columns], values))
-    return list_metrics.as_grid(found, len(user_rows), min(k, len(items)))
+def lists_for(
+    model: Model, questions: list_metrics.Questions, k: int, allowed: Array | None = None
+) -> Array:
+    """The model's lists at the time of each question."""
+    return as_grid(model, dataclasses.replace(questions.requests(model.users), allowed=allowed), k)
+
+
+def _of_lists(model: Model, history: History, rows: Events, k: int) -> Json:
+    """Scores the rows that a list could hold, and counts those that are left out."""
+    is_logged = merging.is_logged(rows, history.events)
+    rows = baskets.wanted(rows.take(~is_logged), is_ordered=False)
+    rows = rows.take(model.items.rows(rows.items.keys)[rows.item_rows] >= 0)
+    figures: Json = {"rows_in_model": int(is_logged.sum()), "rows_again": 0}
+    if not len(rows):
+        return figures
+    questions = list_metrics.Questions.of(rows)
+    is_again = _is_again(history.wanted, questions)
+    figures["rows_again"] = int(is_again.sum())
+    lists_again = figures["lists_again"] = bool(model.lists and model.lists.lists_again)
+    if not lists_again and is_again.all():
+        return figures
+    log = ListLog(history.wanted, popularity.half_lives(len(history.wanted)))
+    requests = questions.requests(model.users)
+    methods = [method for method in plain.METHODS if lists_again or method != "own_items"]
+
+    def contenders(only: str | None) -> dict[str, Array]:
+        ours = dataclasses.replace(requests, only=only)
+        theirs = dataclasses.replace(ours, include_rated=lists_again and only != "new")
+        names = {"new": ["recently_popular"], "again": ["own_items"]}.get(only or "", methods)
+        return {"model": as_grid(model, ours, k)} | {
+            name: plain.lists(name, log, theirs, k) for name in names
+        }
+
+    def scored(grids: dict[str, Array], counted: Array, *, hits: bool = False) -> dict[str, float]:
+        values = {who: questions.ndcg(grid, model.items, k, counted) for who, grid in grids.items()}
+        return {who: float(np.nanmean(np.sign(v) if hits else v)) for who, v in values.items()}
+
+    grids, can_be_listed = contenders(None), ~is_again | lists_again
+    figures["hit_rate"] = scored(grids, can_be_listed, hits=True)
+    figures["ndcg"] = scored(grids, can_be_listed)
+    is_liked = can_be_listed & list_metrics.is_liked(questions.relevant.ratings, model.schema.scale)
+    if is_liked.any():
+        figures["ndcg_liked"] = scored(grids, is_liked)
+    for only, counted in {"new": ~is_again, "again": is_again}.items():
+        if lists_again and counted.any():
+            figures[f"ndcg_{only}"] = scored(contenders(only), counted)
+    coverage = {who: list_metrics.coverage(grid, model.items) for who, grid in grids.items()}
+    return figures | {"coverage": coverage}
+
+
+def _is_again(log: Events, questions: list_metrics.Questions) -> Array:
+    """Marks the relevant rows whose user had the item by the time of their question."""
+    own, relevant = questions.requests(log.users).own_items(log), questions.relevant
+    item_rows = log.items.rows(relevant.items.keys)[relevant.item_rows]
+    keys = relevant.user_rows * np.int64(len(log.items)) + item_rows
+    return repeats.is_among(keys, own.keys(len(log.items)))

@@ -1,6 +1,7 @@
 """Why an item is on a list, with the words behind it as they stand in a file of reviews."""
 
 import dataclasses
+import functools
 import html
 import re
 from typing import Any
@@ -31,22 +32,26 @@ def explain(
     *,
     user: str | None = None,
     after: ids.Ids | None = None,
+    cart: ids.Ids | None = None,
     at: object = None,
     top: int = 10,
     **reading: Any,
 ) -> explanation.Explanation:
     """Says why an item is on a user's list, and splits its predicted rating into parts.
 
-    `after`, one list of items, and `at` are as for `recommend`. With `reviews`, the item's most
-    telling reviews are shown too.
+    `after` and `cart`, each one list of items, and `at` are as for `recommend`. With `reviews`,
+    the item's most telling reviews are shown too.
     """
-    result = explanation.explain(model, item, user, after=after, at=at, top=top)
+    explained = functools.partial(
+        explanation.explain, model, item, user, after=after, cart=cart, at=at, top=top
+    )
+    result = explained()
     if reviews is None:
         return result
     rows = reader.read(reviews, usual=model.schema, **reading)
     if not result.words:
         words = _keywords_in(rows, [item, *(reason.item for reason in result.because)], model.items)
-        result = explanation.explain(model, item, user, after=after, at=at, top=top, words=words)
+        result = explained(words=words)
     return _with_reviews(result, model, rows, top)
 
 

@@ -56,7 +56,10 @@ def _tables(model: Model, folder: pathlib.Path) -> None:
     if model.lists and model.history:
         requests = ListOptions().requests(model, np.arange(len(model.users)))
         batches = (requests.take(block) for block in arrays.slices(len(requests), _BATCH))
-        queries = [model.lists.queries(model.recommender.recent_items(each))[0] for each in batches]
+        queries = [
+            model.lists.queries(model.lists.window.of_requests(model.history.wanted, each))
+            for each in batches
+        ]
         users["ranking_vector"] = np.vstack(queries)
     _write_vectors(folder / "users.parquet", model.users, **users)
     _write_vectors(folder / "items.parquet", model.items, **items)

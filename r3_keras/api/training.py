@@ -87,7 +87,7 @@ def assemble(
     parts = dataclasses.replace(
         _parts_of(ratings),
         lists=InListsFile(lists.part if lists else None),
-        history=InHistoryFile(History.of(dataset.log)),
+        history=InHistoryFile(History.of(dataset.log, dataset.schema.ordered)),
         catalogue=InCatalogueFile(dataset.catalogue),
         keywords=InTextFile(words),
     )

@@ -25,14 +25,27 @@ def run(arguments: shell.Arguments) -> None:
         f"{result['rows']:,} rows; {result['unknown_users']:,} by an unknown user, "
         f"{result['unknown_items']:,} of an unknown item"
     )
+    if count := result.get("rows_in_model"):
+        print(
+            f"{count:,} rows are already in the model. They flatter its ratings, and the lists' "
+            "figures leave them out; evaluate on rows that it has not seen."
+        )
+    if result.get("rows_again") and not result["lists_again"]:
+        print(
+            f"{result['rows_again']:,} rows are of an item that the user has had. This model "
+            "hides those, so the lists' figures leave them out."
+        )
     labels = {
         "rmse": "RMSE",
         "mae": "MAE",
         "hit_rate": f"Hit rate@{arguments.k}",
         "ndcg": f"NDCG@{arguments.k}",
         "ndcg_liked": "NDCG, liked",
+        "ndcg_new": "NDCG, new",
+        "ndcg_again": "NDCG, again",
         "coverage": "Coverage",
     }
     for key in (key for key in labels if key in result):
-        (_, ours), (other, theirs) = result[key].items()
-        print(f"{labels[key]:<12} {ours:.4f}  ({other.replace('_', ' ')} {theirs:.4f})")
+        (_, ours), *others = result[key].items()
+        theirs = ", ".join(f"{name.replace('_', ' ')} {value:.4f}" for name, value in others)
+        print(f"{labels[key]:<12} {ours:.4f}  ({theirs})")

@@ -25,7 +25,9 @@ def run(arguments: shell.Arguments) -> None:
     """Say why an item is on a user's list, and split its predicted rating into parts."""
     from r3_keras.storage import files
 
-    settings = shell.given(arguments, "user", "top", "after", "at") | flags.reading(arguments)
+    settings = shell.given(arguments, "user", "top", "after", "cart", "at") | flags.reading(
+        arguments
+    )
     result = r3_keras.explain(
         r3_keras.load(arguments.model), arguments.item, arguments.reviews, **settings
     )

@@ -4,7 +4,7 @@ import argparse
 
 from r3_keras.cli import shell
 
-_ROLES = ("user", "item", "rating", "time", "text")
+_ROLES = ("user", "item", "rating", "time", "order", "session", "quantity", "kind", "text")
 _MODEL_SETTINGS = {
     "rank": (int, "the number of factors (default: 8)"),
     "scorer": (str, "dot, outer or mlp"),
@@ -35,6 +35,12 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--text-column", action="append", metavar="NAME…", help="text columns to join"
     )
+    group.add_argument(
+        "--kinds",
+        metavar="KIND=USE,…",
+        help="purchase, cart, view, return, removal, dislike or ignore",
+    )
+    group.add_argument("--allow-future", action="store_true", help="take times later than tomorrow")
     group.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1250")
     group.add_argument(
         "--unrated", type=float, metavar="VALUE", help='the rating that means "none"'
@@ -51,7 +57,16 @@ def reading(arguments: shell.Arguments) -> shell.Settings:
     """The reader's settings that were given."""
     names = [f"{role}_column" for role in _ROLES]
     return shell.given(
-        arguments, *names, "columns", "date_order", "scale", "encoding", "unrated", "skip_bad_rows"
+        arguments,
+        *names,
+        "kinds",
+        "allow_future",
+        "columns",
+        "date_order",
+        "scale",
+        "encoding",
+        "unrated",
+        "skip_bad_rows",
     )
 
 

@@ -30,6 +30,9 @@ def run(arguments: shell.Arguments) -> None:
     }
     lines |= {f"skipped: {reason}": f"{count:,}" for reason, count in facts["skipped_rows"].items()}
     lines |= {f"encoding of {name}": encoding for name, encoding in facts["encodings"].items()}
+    lines |= {key: f"{facts[key]:,}" for key in ("orders", "rows_by_visitors") if facts[key]}
+    for name, kind in facts["kinds"].items():
+        lines[f"kind {name}"] = "{rows:,} rows, used as: {use}".format(**kind)
     if facts["mean_rating"] is not None:
         lines["mean rating"] = f"{facts['mean_rating']:.4f}"
     lines |= {"sparsity": f"{facts['density']:.4%} of user-item pairs are rated"}

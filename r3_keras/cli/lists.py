@@ -37,9 +37,12 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 
 def add_session(parser: argparse.ArgumentParser) -> None:
-    """What the user has just seen, and when they ask."""
+    """What the user has just seen, what is in their cart, and when they ask."""
     parser.add_argument(
         "--after", nargs="+", action="extend", metavar="ITEM", help="items just seen, oldest first"
+    )
+    parser.add_argument(
+        "--cart", nargs="+", action="extend", metavar="ITEM", help="the items in the cart"
     )
     parser.add_argument(
         "--at", metavar="TIME", help="the time (default: just after the newest row)"

@@ -20,9 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     who.add_argument("--all", action="store_true", help="every user that the model knows")
     lists.add_session(parser)
     parser.add_argument("--by", choices=("next", "rating"), help="the order (default: next)")
+    parser.add_argument(
+        "--only", choices=("new", "again"), help="items that the user has not had, or has"
+    )
     lists.add_filters(parser)
     parser.add_argument(
-        "--include-rated", action="store_true", help="allow items that the user has rated"
+        "--include-rated", action="store_true", help="allow the user's own items in any case"
     )
     parser.add_argument("--flag-unknown", action="store_true", help="add a known_user column")
 
@@ -46,11 +49,15 @@ def run(arguments: shell.Arguments) -> None:
     else:
         users = cells.strings(pa.array(arguments.user or [""]))
     rows = model.users.rows(columnar.id_keys(users))
-    options = shell.given(arguments, "at", "include_rated") | lists.filters(arguments, model)
-    if after := arguments.after:
-        options["after"] = [after] * len(rows)
-        is_known = model.knows(items=after)[1]
-        lists.name_unknown(pa.array(after).filter(~is_known), "item(s) of --after are passed over")
+    options = shell.given(arguments, "at", "only", "include_rated") | lists.filters(
+        arguments, model
+    )
+    for name, items in shell.given(arguments, "after", "cart").items():
+        options[name] = [items] * len(rows)
+        is_known = model.knows(items=items)[1]
+        lists.name_unknown(
+            pa.array(items).filter(~is_known), f"item(s) of --{name} are passed over"
+        )
     if has_users:
         lists.name_unknown(users.filter(rows < 0), "user(s) are treated as new visitors")
     header = ["user", "rank", "item", "prediction"] + ["known_user"] * arguments.flag_unknown

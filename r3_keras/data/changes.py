@@ -1,6 +1,7 @@
 """The two things that happen to a trained model. Each of its parts applies them to itself."""
 
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, overload
 
 import numpy as np
@@ -24,7 +25,6 @@ class Update:
         before: The latest row of each pair, before the update.
         news: The rows that are a new pair's latest, or take the place of an old pair's.
         new_reviews: Those of the news whose text the model has yet to read.
-        is_new_pair: Marks the rows of `after` whose pair is new.
         catalogue: The whole catalogue, with the new items.
         old_features: What the catalogue said of each item, the new ones included.
         new_features: What it says now.
@@ -34,7 +34,6 @@ class Update:
     before: Events
     news: Events
     new_reviews: Events
-    is_new_pair: Array
     catalogue: Catalogue
     old_features: ItemFeatures
     new_features: ItemFeatures
@@ -73,6 +72,10 @@ class Removal:
         """Marks the rows of a removed user or item."""
         return ~(self.is_kept["user"][events.user_rows] & self.is_kept["item"][events.item_rows])
 
-    def remaining(self, events: Events) -> Events:
-        """The other rows, pointing into the indexes that are left."""
-        return events.take(~self.removes(events)).reindex(self.users, self.items)
+    @functools.cached_property
+    def after(self) -> History | None:
+        """The log of the other rows, pointing into the indexes that are left."""
+        if self.before is None:
+            return None
+        events = self.before.events.take(~self.removes(self.before.events))
+        return History(events.reindex(self.users, self.items), self.before.is_ordered)

@@ -22,6 +22,17 @@ SIDES = ("user", "item")
 _FULL_WEIGHT_MEDIANS, _FULL_WEIGHT_SHARE = 10, 1 / 200
 
 
+# What each row has where one of these columns is absent: no order, and one item purchased.
+_DEFAULTS: dict[str, np.generic] = {
+    "orders": np.uint64(0),
+    "kinds": np.int8(0),
+    "quantities": np.float32(1),
+    "strengths": np.float32(1),
+}
+# With a time on fewer of the rows, the lists do better to ignore times altogether.
+_MIN_TIMED_SHARE = 0.2
+
+
 def other_side(side: str) -> str:
     """Turns "user" into "item", and back."""
     return SIDES[1 - SIDES.index(side)]
@@ -62,6 +73,11 @@ class Events:
         is_latest: Marks the row that stands for its user-item pair. `splits.as_log` sets it.
         review_keys: Where the text was shuffled or dropped, `repeats.review_keys` from before, so
             that copies of a review are still known.
+        orders: A hash of the row's order ID; 0 for none.
+        kinds: One of `kinds.USES`, by number.
+        quantities: How many were bought, or returned.
+        baskets: In `baskets.wanted` rows, the number of the row's basket.
+        strengths: In those, how far the row shows that the user wants the item; at most 1.
     """
 
     users: ids.IdIndex
@@ -75,6 +91,11 @@ class Events:
     sequence: Array | None = None
     is_latest: Array | None = None
     review_keys: Array | None = None
+    orders: Array | None = None
+    kinds: Array | None = None
+    quantities: Array | None = None
+    baskets: Array | None = None
+    strengths: Array | None = None
 
     @classmethod
     def of_ratings(
@@ -122,8 +143,14 @@ class Events:
         return dataclasses.replace(self, **taken)
 
     def followed_by(self, later: Events) -> Events:
-        """These rows, then `later`'s without their text. A column that either lacks is dropped."""
+        """These rows, then `later`'s without their text.
+
+        A column that only one of them has is filled with its default, or else dropped.
+        """
         columns = {name: (getattr(self, name), getattr(later, name)) for name in COLUMNS}
+        for name in _DEFAULTS:
+            if any(column is not None for column in columns[name]):
+                columns[name] = self.column(name), later.column(name)
         joined: dict = {
             name: None if first is None or second is None else np.append(first, second)
             for name, (first, second) in columns.items()
@@ -169,6 +196,20 @@ class Events:
 
     # Values for each row or each ID.
 
+    def column(self, name: str) -> Array:
+        """A column that may be absent, or else its default. By default each row is a basket."""
+        if (values := getattr(self, name)) is not None:
+            return values
+        if name == "baskets":
+            return np.arange(len(self), dtype=np.int32)
+        return np.broadcast_to(_DEFAULTS[name], len(self))
+
+    @functools.cached_property
+    def has_times(self) -> bool:
+        """Whether enough of the rows have times, and those can tell any two of them apart."""
+        times = self.times[~np.isnan(self.times)]
+        return bool(len(times) and len(times) >= _MIN_TIMED_SHARE * len(self) and np.ptp(times))
+
     @property
     def user_ids(self) -> Array:
         """Each row's user ID, as a string."""
@@ -211,6 +252,14 @@ class Events:
         """One integer for each distinct user-item pair."""
         return self.user_rows.astype(np.int64) * len(self.items) + self.item_rows
 
+    @functools.cached_property
+    def pair_counts(self) -> Array:
+        """How many rows each row's pair has."""
+        if self.is_latest is not None and self.is_latest.all():
+            return np.broadcast_to(np.int32(1), len(self))
+        _, pairs, counts = np.unique(self.pair_keys(), return_inverse=True, return_counts=True)
+        return counts.astype(np.int32)[pairs]
+
     def pair_hashes(self) -> Array:
         """A hash of each row's two IDs, which settles ties whatever the order of the rows."""
         users, items = self.users.hashes(), self.items.hashes()
@@ -219,7 +268,9 @@ class Events:
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of every value in every row."""
-        return arrays.digest(self.pair_hashes(), self.ratings, self.sort_times, self.text_hashes)
+        optional = [c for c in (self.orders, self.kinds, self.quantities) if c is not None]
+        usual = self.pair_hashes(), self.ratings, self.sort_times, self.text_hashes
+        return arrays.digest(*usual, *optional)
 
     # The ratings.
 

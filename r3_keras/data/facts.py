@@ -61,6 +61,7 @@ class ListFacts:
 
     Attributes:
         is_personal: False where they could not show any list to beat the most popular items.
+        lists_again: Whether they showed that people come back for their own items.
     """
 
     settings: Json
@@ -68,6 +69,7 @@ class ListFacts:
     uses_text: bool
     uses_fields: bool
     is_personal: bool
+    lists_again: bool | None = None
     best_epoch: int
     validation_rows: int
     validation_ndcg: float | None = None

@@ -23,22 +23,25 @@ class ItemFeatures:
     Attributes:
         terms: [items, terms] of words, categories and ranges, in rows of length 1.
         vectors: [items, width] of the user's own vectors, centred and of length 1 or 0.
+        is_category: [terms] marks those of a category field.
     """
 
     terms: sparse.csr_array
     vectors: Array
+    is_category: Array
 
     @classmethod
     def none(cls, items: int) -> ItemFeatures:
         """For items that have no catalogue."""
-        return cls(sparse.csr_array((items, 0), dtype=np.float32), np.zeros((items, 0), np.float32))
+        terms = sparse.csr_array((items, 0), dtype=np.float32)
+        return cls(terms, np.zeros((items, 0), np.float32), np.zeros(0, bool))
 
     def __bool__(self) -> bool:
         return bool(self.terms.shape[1] or self.vectors.shape[1])
 
     def take(self, rows: Array) -> ItemFeatures:
         """Some of the items."""
-        return ItemFeatures(self.terms[rows], self.vectors[rows])
+        return ItemFeatures(self.terms[rows], self.vectors[rows], self.is_category)
 
     @property
     def has_any(self) -> Array:

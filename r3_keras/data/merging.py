@@ -34,16 +34,17 @@ def _supersedes(given: Events, stored: Events) -> Array:
     return np.where(np.isnan(given.ratings), is_later & ~was_rated, is_later | is_changed)
 
 
-def _is_logged(given: Events, log: Events) -> Array:
+def is_logged(given: Events, log: Events) -> Array:
     """Marks the given rows that the log has already. One with no time matches any time.
 
     Equal rows are counted, so two equal lines of one order are two rows, and stay two.
     """
-    log = log.take(repeats.is_among(log.pair_keys(), given.pair_keys()))
+    log = log.take(repeats.is_among(log.pair_hashes(), given.pair_hashes()))
 
     def keys(events: Events, times: Array) -> Array:
         ratings = np.nan_to_num(events.ratings, nan=np.inf)
-        return arrays.hash_rows(events.pair_hashes(), ratings, times)
+        kinds, orders = events.column("kinds").astype(np.int64), events.column("orders")
+        return arrays.hash_rows(events.pair_hashes(), ratings, times, kinds, orders)
 
     no_times = np.full(len(log), -np.inf)
     is_timed = ~np.isnan(log.times)
@@ -72,14 +73,19 @@ def merge(
     is_old_pair, positions = _find_pairs(given, log)
     stored = log.take(positions)
     is_news = given.is_latest & (~is_old_pair | _supersedes(given, stored))
-    is_added = is_news | ~_is_logged(given, log)
+    is_added = is_news | ~is_logged(given, log)
     is_replacement = is_news & is_old_pair
     is_latest = log.is_latest.copy()
     is_latest[positions[is_replacement]] = False
 
-    # A row with no time keeps the place of its pair, and a new pair comes after all others.
-    default_times = np.where(is_old_pair, stored.times, np.fmax.reduce(log.times))
-    sequence = np.where(is_replacement, positions, len(log) + np.arange(len(given)))
+    # A row with no time keeps the place of its pair. A new pair, order or kind comes after all.
+    keeps_place = (
+        is_old_pair
+        & (given.column("orders") == 0)
+        & (given.column("kinds") == stored.column("kinds"))
+    )
+    default_times = np.where(keeps_place, stored.times, np.fmax.reduce(log.times))
+    sequence = np.where(is_replacement & keeps_place, positions, len(log) + np.arange(len(given)))
     keeps_order = given.sequence is not None or np.isnan(given.times).any() or not len(given)
     given = dataclasses.replace(
         given,
@@ -89,19 +95,15 @@ def merge(
     )
     log = dataclasses.replace(log, sequence=np.arange(len(log)), is_latest=is_latest)
     merged = log.followed_by(given.take(is_added))
-    order = splits.order_of(merged)
-    after = merged.take(order)
-    is_new_pair = np.append(np.zeros(len(log), bool), ~is_old_pair[is_added])[order]
 
     # The model has read a pair's text unless the pair is new, or is rated for the first time.
     is_first_rating = np.isnan(stored.ratings) & ~np.isnan(given.ratings)
     is_unread = is_news & (~is_old_pair | is_first_rating) & (given.text_hashes != 0)
     return changes.Update(
-        history=History.of(after),
+        history=History.of(splits.in_order(merged), history.is_ordered),
         before=history.latest,
         news=given.take(is_news),
         new_reviews=given.take(is_unread),
-        is_new_pair=is_new_pair[after.is_latest],
         catalogue=catalogue,
         old_features=old_features,
         new_features=new_features,

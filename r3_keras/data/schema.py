@@ -15,6 +15,8 @@ class Schema:
         time_unit: What a number in the time column means; see `times`.
         scale: The lowest and highest valid rating.
         unrated: The rating that stands for "not rated".
+        kinds: How each kind of event is used.
+        allow_future: Whether a time may be later than tomorrow.
         ordered: Whether the order of a file's rows is each user's sequence.
     """
 
@@ -25,6 +27,8 @@ class Schema:
     time_unit: str | None = None
     scale: tuple[float, float] | None = None
     unrated: float | None = None
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+    allow_future: bool = False
     ordered: bool = False
 
     def __post_init__(self) -> None:

@@ -20,7 +20,8 @@ def order_of(events: Events) -> Array:
     """Sorts by user, then time. Ties fall by any `sequence`, or else by a hash of the IDs."""
     ties = events.pair_hashes() if events.sequence is None else events.sequence
     keys = (events.user_rows, events.sort_times, ties)
-    return repeats.order_by(*keys, np.nan_to_num(events.ratings), events.text_hashes)
+    optional = [c for c in (events.orders, events.kinds, events.quantities) if c is not None]
+    return repeats.order_by(*keys, np.nan_to_num(events.ratings), events.text_hashes, *optional)
 
 
 def in_order(events: Events) -> Events:
@@ -80,13 +81,18 @@ def validation_rows(events: Events) -> Array:
     return held & has_other[events.user_rows]
 
 
-def usable_validation(train: Events, given: Events) -> Events:
+def usable_validation(train: Events, given: Events, *, allows_repeats: bool = False) -> Events:
     """The user's validation rows, `in_order` and with `train`'s indexes.
 
     A row with a new ID, or with a twin in `train`, is left out. One with no time is the newest.
+    If it `allows_repeats`, a row that is later than all of its user's training rows is no twin.
     """
-    given = given.take(repeats.latest_of_pairs(given) & ~repeats.have_twins(given, train))
-    given = given.known_to(train)
+    is_usable = repeats.latest_of_pairs(given) & ~repeats.have_twins(given, train)
+    if allows_repeats:
+        last_times = np.full(len(train.users) + 1, np.nan)
+        np.fmax.at(last_times, train.user_rows, train.times)
+        is_usable |= given.times > last_times[train.users.rows(given.users.keys)][given.user_rows]
+    given = given.take(is_usable).known_to(train)
     if not len(given):
         raise errors.InputError(
             "No validation row is a new pair of a user and an item that the training rows have."
@@ -94,4 +100,4 @@ def usable_validation(train: Events, given: Events) -> Events:
     after_training = np.fmax.reduce(train.times) + 1  # NaN if no training row has a time.
     times = np.where(np.isnan(given.times) | np.isnan(after_training), after_training, given.times)
     sequence = None if train.sequence is None else train.sequence.max() + 1 + np.arange(len(given))
-    return in_order(dataclasses.replace(given, times=times, sequence=sequence, texts=None))
+    return as_log(dataclasses.replace(given, times=times, sequence=sequence, texts=None))

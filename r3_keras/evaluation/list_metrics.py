@@ -1,4 +1,4 @@
-"""The one place where lists meet held-out rows. Every item that a user has not had is ranked."""
+"""The one place where lists meet held-out rows. Every item that may be listed is ranked."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -7,11 +7,14 @@ import numpy as np
 
 from r3_keras.data import ids, times
 from r3_keras.data.events import Events
+from r3_keras.data.requests import Requests
 from r3_keras.numerics import blocks
 from r3_keras.numerics.arrays import Array
 
 # Ranking costs users × items, so a large file is judged on a fixed sample of its users.
 MAX_USERS = 25_000
+# A rating is a liked one from this share of the scale up: 4 of 5 stars, or 8 of 10.
+_LIKED = 0.75
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,9 +43,9 @@ class Questions:
         """The same requests, with no time."""
         return Questions(self.relevant, np.full(len(self.times), times.NOW))
 
-    def user_rows(self, users: ids.IdIndex) -> Array:
-        """Each asking user's row in that index."""
-        return users.rows(self.relevant.users.keys)
+    def requests(self, users: ids.IdIndex) -> Requests:
+        """The requests, for a model with these users."""
+        return Requests(user_rows=users.rows(self.relevant.users.keys), times=self.times)
 
     def ndcg(self, lists: Array, items: ids.IdIndex, k: int, counted: Array | None = None) -> Array:
         """Each user's NDCG at `k` on the rows marked `counted`; NaN for a user with none.
@@ -54,9 +57,15 @@ class Questions:
         size = np.int64(len(items) + 1)
         relevant_keys = (relevant.user_rows * size + item_rows)[item_rows >= 0]
         is_hit = np.isin(np.arange(len(lists))[:, None] * size + lists, relevant_keys)
-        discounts = 1 / np.log2(np.arange(min(k, max(len(items), len(relevant)))) + 2)
-        ideal = np.append(np.nan, np.cumsum(discounts))[np.minimum(relevant.counts("user"), k)]
-        return is_hit @ discounts[: lists.shape[1]] / ideal
+        return ndcg(is_hit, relevant.counts("user"), k)
+
+
+def ndcg(is_hit: Array, relevant_counts: Array, k: int) -> Array:
+    """Each list's NDCG, from [lists, at most k] marks; NaN for one with no relevant item."""
+    relevant_counts = np.minimum(relevant_counts, k)
+    discounts = 1 / np.log2(np.arange(max(is_hit.shape[1], relevant_counts.max(initial=0))) + 2)
+    ideal = np.append(np.nan, np.cumsum(discounts))[relevant_counts]
+    return is_hit @ discounts[: is_hit.shape[1]] / ideal
 
 
 def by_popularity(items: ids.IdIndex, counts: Array) -> Array:
@@ -76,3 +85,9 @@ def as_grid(lists: Iterable[blocks.Block], users: int, k: int) -> Array:
 def coverage(lists: Array, items: ids.IdIndex) -> float:
     """The share of the items that are on any list."""
     return len(np.setdiff1d(lists, ids.UNKNOWN)) / len(items)
+
+
+def is_liked(ratings: Array, scale: tuple[float, float] | None) -> Array:
+    """Marks the good ratings."""
+    low, high = scale or (np.nan, np.nan)
+    return ratings >= low + _LIKED * (high - low)

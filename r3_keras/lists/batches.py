@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from r3_keras.lists import network, popularity, query
+from r3_keras.data import baskets
+from r3_keras.lists import network, popularity, query, recent
 from r3_keras.lists.inputs import Inputs, Sources
 from r3_keras.lists.recent import RecentItems
 from r3_keras.network import steps
@@ -26,6 +27,9 @@ _SIZE_MULTIPLE = 64
 _MIN_NEGATIVES, _MAX_NEGATIVES = 256, 1024
 # This share of each history is hidden, so that the query leans on no one item.
 _SLOT_DROPOUT = 0.1
+# This share of the rows in a basket of several are asked for with some of the others in the cart,
+# up to this many. Where baskets are large, a share of those carts have no history, as a visitor's.
+_CART_SHARE, _MAX_CART, _VISITOR_SHARE = 0.5, 8, 0.5
 # With a catalogue, this share of the items lose their free vector in each step, so that the fields
 # learn to stand in for it, as they must for a new item.
 _FREE_VECTOR_DROPOUT = 0.3
@@ -82,7 +86,11 @@ class Batches:
         counts = events.counts("user")
         per_user = max(_ROWS_PER_USER, _MEDIANS_PER_USER * np.median(counts[counts > 0]))
         places_from_end = np.cumsum(counts)[events.user_rows] - np.arange(len(events))
-        self._targets = np.flatnonzero(places_from_end <= per_user)
+        # Among rows with times, one with none has neither a history nor a popularity to go by.
+        self._targets = np.flatnonzero((places_from_end <= per_user) & (self._times > -np.inf))
+        self._basket_starts, self._basket_sizes = baskets.bounds(events)
+        self._has_large_baskets = recent.has_large_baskets(events)
+        self._strengths = events.column("strengths") / events.column("strengths").mean()
         self.steps = math.ceil((min(len(self._targets), _MAX_EPOCH_ROWS) + len(repeated)) / size)
 
     def epoch(self, share: steps.Share) -> Iterator[Arrays]:
@@ -95,17 +103,34 @@ class Batches:
         shares = [share.of(group) for group in np.arange(self._size).reshape(_GROUPS, -1)]
         own_places, loss_weights = map(np.concatenate, zip(*shares, strict=True))
         for batch in groups.reshape(self.steps, _GROUPS, -1):
-            yield self._batch(batch, own_places, rng) | {"share": loss_weights / _GROUPS}
+            shares_of_loss = loss_weights * self._strengths[batch.ravel()[own_places]] / _GROUPS
+            yield self._batch(batch, own_places, rng) | {"share": shares_of_loss}
 
-    def _recent_items(self, rows: Array) -> RecentItems:
-        """What each row's user had before it; in a set, every other item."""
+    def _recent_items(self, rows: Array, rng: np.random.Generator) -> RecentItems:
+        """What each row's user had before its basket, and at times some of that basket as a cart.
+
+        In a set, it is every other item.
+        """
         events, window = self._inputs.events, self._inputs.window
-        starts, counts = events.spans_of(events.user_rows[rows])
-        earlier = rows - starts
-        places = earlier[:, None] - 1 - np.arange(window.slots)
-        positions = starts[:, None] + places % counts[:, None]  # A set wraps round.
-        lengths = earlier if window.is_sequence else counts - 1
-        return window.read(events, positions, lengths, self._times[rows])
+        (starts, counts), slots = events.spans_of(events.user_rows[rows]), np.arange(window.slots)
+        if not window.is_sequence:  # A set wraps round.
+            positions = starts[:, None] + ((rows - starts)[:, None] - 1 - slots) % counts[:, None]
+            return window.read(events, positions, counts - 1, self._times[rows])
+
+        firsts, mates = self._basket_starts[rows], self._basket_sizes[rows] - 1
+        earlier, draws = firsts - starts, rng.random((3, len(rows)))
+        has_cart = (mates > 0) & ((draws[0] < _CART_SHARE) | (earlier == 0))
+        in_cart = np.where(has_cart, 1 + (draws[1] * np.minimum(mates, _MAX_CART)).astype(int), 0)
+        if self._has_large_baskets:
+            earlier = np.where(has_cart & (draws[0] < _CART_SHARE * _VISITOR_SHARE), 0, earlier)
+        # The cart is a run of the basket's other rows, from a random one, that wraps round.
+        steps_on = (
+            1 + ((draws[2] * mates).astype(int)[:, None] + slots) % np.maximum(mates, 1)[:, None]
+        )
+        of_cart = firsts[:, None] + ((rows - firsts)[:, None] + steps_on) % (mates + 1)[:, None]
+        of_history = (firsts + in_cart)[:, None] - 1 - slots
+        positions = np.where(slots < in_cart[:, None], of_cart, of_history)
+        return window.read(events, positions, earlier + in_cart, self._times[rows])
 
     def _is_negative(
         self, recent_items: RecentItems, targets: Array, negatives: Array, importance: Array
@@ -122,7 +147,8 @@ class Batches:
     def _batch(self, groups: Array, own_places: Array, rng: np.random.Generator) -> Arrays:
         """The rows at `own_places` among [groups, rows]. Masks are drawn for all, then cut."""
         inputs, rows = self._inputs, groups.ravel()[own_places]
-        recent_items, targets = self._recent_items(rows), inputs.events.item_rows[rows]
+        recent_items = self._recent_items(groups.ravel(), rng).take(own_places)
+        targets = inputs.events.item_rows[rows]
         negatives, importance = sample_negatives(self._odds, rng)
 
         # With no times the counts hold the row itself. Taking it out would mark the target.
@@ -141,6 +167,7 @@ class Batches:
                 keeps_slot[own_places], recent_items.weights, np.float32(0)
             ),
             "ages": recent_items.ages,
+            "places": recent_items.places,
             "dropout_mask": noise[own_places] >= math.ceil(256 * network.DROPOUT),
             "target": targets,
             "target_counts": popularity.log_counts(target_counts.reshape(len(rows), -1)),

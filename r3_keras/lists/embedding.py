@@ -33,6 +33,11 @@ class Embedding:
     term_weights: Array | None = None
     text_sums: Array | None = None
 
+    @property
+    def uses_fields(self) -> bool:
+        """Whether the catalogue had a part in it."""
+        return self.term_vectors is not None or self.vector_map is not None
+
     def of_fields(self, features: ItemFeatures, width: int) -> Array:
         """[items, width] the fields' part of these items' vectors."""
         total = np.zeros((len(features.vectors), width), np.float32)

@@ -1,8 +1,8 @@
 """Folds new rows and catalogue items into the list model, and takes rows out, with no training.
 
-A user's list follows their history, so it needs nothing here. Popularity and the neighbours take
-in the new rows. A cold item's vector comes from its fields, its reviews, and the other items of
-its users.
+A user's list follows their history, so it needs nothing here. Popularity and the followers are
+counted again from the whole log. A cold item's vector comes from its fields, its reviews, and the
+other items of its users.
 """
 
 import dataclasses
@@ -11,8 +11,9 @@ import numpy as np
 
 from r3_keras.data import changes
 from r3_keras.data.events import Events
-from r3_keras.lists import item_knn, popularity
+from r3_keras.lists import item_knn, newcomers, popularity
 from r3_keras.lists.embedding import Embedding, ReviewsPart
+from r3_keras.lists.evidence import ListLog
 from r3_keras.lists.neighbours import Neighbours
 from r3_keras.lists.tables import ListTables
 from r3_keras.numerics import arrays
@@ -22,31 +23,44 @@ from r3_keras.numerics.arrays import Array
 _ROWS_FOR_HALF = 2.0
 
 
+def _recounted(tables: ListTables, wanted: Events) -> ListTables:
+    """With all that is counted from the log counted again."""
+    return dataclasses.replace(
+        tables,
+        window=tables.window.after(wanted),
+        counts=popularity.latest_counts(wanted, tables.half_lives),
+        repeat_rates=popularity.repeat_rates(wanted),
+        basket_sizes=popularity.basket_sizes(wanted),
+        followers=item_knn.followers(wanted, tables.window.is_sequence),
+    )
+
+
 def fold_in(
     tables: ListTables, embedding: Embedding, text: ReviewsPart | None, update: changes.Update
 ) -> tuple[ListTables, Embedding]:
     """The tables and the embedding after an update."""
-    after, items = update.after, len(update.after.items)
-    is_cold = arrays.grown(tables.is_cold, items, True)
+    log, items = ListLog(update.history.wanted, tables.half_lives), len(update.after.items)
+    is_cold, is_new = (
+        arrays.grown(marks, items, True) for marks in (tables.is_cold, tables.is_new)
+    )
     is_changed = update.old_features.differs(update.new_features)
     lookalikes = Neighbours.none(items)
     if embedding.term_vectors is not None or embedding.term_weights is not None:
         lookalikes = item_knn.lookalikes(
             update.new_features.terms,
             embedding.term_weights,
-            after.items,
+            update.after.items,
             is_cold,
             earlier=(tables.lookalikes, is_changed),
         )
     tables = dataclasses.replace(
-        tables,
+        _recounted(tables, log.wanted),
         vectors=arrays.grown(tables.vectors, items),
-        window=tables.window.after(after),
-        counts=popularity.latest_counts(after, tables.half_lives),
         is_cold=is_cold,
-        is_promoted=is_cold & update.new_features.has_any & bool(tables.cold_bonus),
-        followers=item_knn.followers_updated(tables.followers, update, tables.window.is_sequence),
+        is_new=is_new,
+        is_promoted=is_new & update.new_features.has_any & embedding.uses_fields,
         lookalikes=lookalikes,
+        complements=tables.complements.grown(items),
     )
     embedding = dataclasses.replace(
         embedding,
@@ -57,7 +71,7 @@ def fold_in(
     tables.vectors[redone], embedding.norms[redone] = _vectors(
         tables, embedding, text, update, redone
     )
-    return tables, embedding
+    return dataclasses.replace(tables, bonuses=newcomers.bonuses(tables, log)), embedding
 
 
 def _text_sums(
@@ -105,19 +119,14 @@ def _vectors(
     return sums / norms[:, None], norms
 
 
-def without(tables: ListTables, events: Events, removal: changes.Removal) -> ListTables:
-    """The tables of the items that are left, less what the removed rows of `events` added."""
-    remaining = removal.remaining(events)
-    followers = item_knn.followers_without(
-        tables.followers, events, removal.removes(events), tables.window.is_sequence
-    )
+def without(tables: ListTables, wanted: Events, removal: changes.Removal) -> ListTables:
+    """The tables of the items that are left, counted from the `wanted` rows that are left."""
     return dataclasses.replace(
-        tables,
+        _recounted(tables, wanted),
         vectors=removal.cut("item", tables.vectors),
-        window=tables.window.after(remaining),
-        counts=popularity.latest_counts(remaining, tables.half_lives),
         is_cold=removal.cut("item", tables.is_cold),
+        is_new=removal.cut("item", tables.is_new),
         is_promoted=removal.cut("item", tables.is_promoted),
-        followers=followers.without(removal),
         lookalikes=tables.lookalikes.without(removal),
+        complements=tables.complements.without(removal),
     )

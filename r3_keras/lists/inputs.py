@@ -7,7 +7,7 @@ import numpy as np
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
 from r3_keras.data.item_features import ItemFeatures
-from r3_keras.lists import item_knn, popularity, recent
+from r3_keras.lists import complements, item_knn, popularity, recent
 from r3_keras.lists.neighbours import Neighbours
 from r3_keras.numerics import arrays, machine
 from r3_keras.numerics.arrays import Array
@@ -48,30 +48,36 @@ class Inputs:
         window: How a history is read, with these rows' clock.
         half_lives: See `popularity.half_lives`.
         past: The rows' popularity at any time.
+        repeat_rates: See `popularity.repeat_rates`.
+        basket_sizes: See `popularity.basket_sizes`.
         is_cold: [items] marks those that have no row.
         profiles: [items, width] what each item's reviews say.
         features: What the catalogue says of each item.
         term_weights: See `item_knn.term_weights`.
         followers: See `item_knn.followers`.
         lookalikes: See `item_knn.lookalikes`.
+        complements: See `complements.of`.
     """
 
     events: Events
     window: recent.Window
     half_lives: Array
     past: popularity.Popularity
+    repeat_rates: Array
+    basket_sizes: Array
     is_cold: Array
     profiles: Array
     features: ItemFeatures
     term_weights: Array
     followers: Neighbours
     lookalikes: Neighbours
+    complements: Neighbours
 
     @classmethod
     def of(cls, data: Holdout, events: Events, reviews: summaries.Summary | None) -> Inputs:
         """For `data.train` or `data.final`. Both are read alike, so one network serves both."""
         machine.release_memory()
-        window = recent.Window.of(data.train, data.scale, is_timed=recent.has_times(data.final))
+        window = recent.Window.of(data.train, data.scale, is_timed=data.final.has_times)
         half_lives, items = popularity.half_lives(len(data.final)), events.items
         features = data.item_features or ItemFeatures.none(len(items))
         term_weights = item_knn.term_weights(features.terms, events)
@@ -84,6 +90,9 @@ class Inputs:
             window=window.after(events),
             half_lives=half_lives,
             followers=item_knn.followers(events, window.is_sequence),
+            repeat_rates=popularity.repeat_rates(events),
+            basket_sizes=popularity.basket_sizes(events),
+            complements=complements.of(events, features),
             past=popularity.Popularity(events, half_lives),
             is_cold=events.counts("item") == 0,
             profiles=profiles,

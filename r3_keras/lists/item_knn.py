@@ -1,18 +1,18 @@
 """Builds the two item-kNN tables, which catch what a short vector misses.
 
-Followers are the items that people had close to each item, and lookalikes are those with similar
-catalogue terms. Both cost time linear in the rows.
+Followers are the items that people had with or close to each item, and lookalikes are those with
+similar catalogue terms. Both cost time linear in the rows.
 """
 
 import numpy as np
 import sparse_dot_topn
 from scipy import sparse
 
-from r3_keras.data import changes, ids, item_features
+from r3_keras.data import baskets, ids, item_features
 from r3_keras.data.events import Events
 from r3_keras.lists import popularity
 from r3_keras.lists.neighbours import Neighbours
-from r3_keras.numerics import arrays, parallel
+from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array
 
 # An item's neighbours. A request sums this many for each recent item, so more would slow it.
@@ -27,9 +27,15 @@ _MAX_DISTANCE, _BACKWARD_WEIGHT = 8, 0.4
 _MAX_SET_DISTANCE, _SET_WEIGHT = 16, 0.4
 # Added to each count in the cosine's denominator, so that one shared user makes no close pair.
 _SHRINKAGE = 3.0
-# A little more than a removed pair gave is taken off, so that rounding leaves no trace of it.
-_OVERSHOOT = 1.001
+# A basket of two counts as the mean of a pair's two directions. A larger one than the second number
+# is cut into pieces, since its cost is quadratic.
+_BASKET_WEIGHT, MAX_BASKET = 0.7, 100
 
+# A pair counts half once this share of the rows has come after it, since ranges and seasons change.
+_HALF_LIFE = 0.5
+# The power of a follower's own count that its pairs are divided by. Under the cosine's 0.5, rare
+# items fill the table of a common one, such as bread, and crowd out what goes with it.
+_POPULARITY_DISCOUNT = 0.25
 # A term's lift is measured on a sample of consecutive rows, which bounds its time.
 _MAX_SAMPLED_PAIRS = 500_000
 # A term with few pairs is shrunk towards carrying over this often, by this many pairs.
@@ -45,20 +51,23 @@ _LOOKALIKE_SCALE = 0.3
 _COLD_WEIGHT = 3.0
 
 
-def _top_of_product(
-    left: sparse.sparray, right: sparse.sparray, items: ids.IdIndex, count: int
-) -> sparse.csr_array:
+def top_of_product(left: sparse.sparray, right: sparse.sparray, count: int) -> sparse.csr_array:
     """The `count` largest in each row of a product."""
-    jitter = sparse.diags_array(1 + _TIE_JITTER * (items.hashes() / 2.0**64))
-    left, right = (sparse.csr_matrix(m, dtype=np.float32) for m in (left, right @ jitter))
+    left, right = (sparse.csr_matrix(m, dtype=np.float32) for m in (left, right))
     if not (left.nnz and right.nnz):
-        return sparse.csr_array((left.shape[0], len(items)), dtype=np.float32)
+        return sparse.csr_array((left.shape[0], right.shape[1]), dtype=np.float32)
     largest = sparse_dot_topn.sp_matmul_topn(left, right, count, n_threads=parallel.cores())
     return sparse.csr_array(largest)
 
 
-def _to_table(weights: sparse.sparray, items: ids.IdIndex) -> Neighbours:
-    best = _top_of_product(weights, sparse.eye_array(len(items)), items, MAX_NEIGHBOURS)
+def tie_breaker(items: ids.IdIndex) -> sparse.sparray:
+    """[items, items]: nearly the identity."""
+    return sparse.diags_array(1 + _TIE_JITTER * (items.hashes() / 2.0**64))
+
+
+def to_table(weights: sparse.sparray, items: ids.IdIndex) -> Neighbours:
+    """The largest in each row of [items, items] weights."""
+    best = top_of_product(weights, tie_breaker(items), MAX_NEIGHBOURS)
     lengths = np.diff(best.indptr)
     is_filled = np.arange(lengths.max()) < lengths[:, None]
     table = Neighbours(np.zeros(is_filled.shape, np.int32), np.zeros(is_filled.shape, np.float32))
@@ -72,60 +81,43 @@ def _to_matrix(table: Neighbours, items: int) -> sparse.csr_array:
     return sparse.csr_array(cells, (items, items))
 
 
-def _cooccurrences(events: Events, is_sequence: bool, is_counted: Array) -> sparse.csr_array:
-    """[items, items]: how often one came soon after another, where either row `is_counted`."""
-    user_weights = popularity.user_weights(events).astype(np.float32)
+def _in_sequence(events: Events, weights: Array, is_sequence: bool) -> sparse.csr_array:
+    """[items, items]: how often one came in a basket soon after another's."""
+    numbers, item_rows = events.column("baskets"), events.item_rows
     forward = sparse.csr_array((len(events.items),) * 2, dtype=np.float32)
     for distance in range(1, (_MAX_DISTANCE if is_sequence else _MAX_SET_DISTANCE) + 1):
         is_pair = events.user_rows[distance:] == events.user_rows[:-distance]
-        first = np.flatnonzero(is_pair & (is_counted[distance:] | is_counted[:-distance]))
-        closeness = 1 / distance if is_sequence else _SET_WEIGHT
-        cells = events.item_rows[first], events.item_rows[first + distance]
-        weights = closeness * user_weights[events.user_rows[first]]
-        forward += sparse.csr_array((weights, cells), forward.shape)
-    backward = forward.T.tocsr()
-    if is_sequence:
-        backward.data *= _BACKWARD_WEIGHT
-    return forward + backward
+        first = np.flatnonzero(is_pair & (numbers[distance:] != numbers[:-distance]))
+        second = first + distance
+        closeness = np.float32(1 / distance if is_sequence else _SET_WEIGHT)
+        cells = closeness * weights[first] * weights[second], (item_rows[first], item_rows[second])
+        forward += sparse.csr_array(cells, forward.shape)
+    return forward + forward.T.tocsr() * np.float32(_BACKWARD_WEIGHT if is_sequence else 1)
 
 
-def _scale_by_counts(matrix: sparse.csr_array, counts: Array, power: float) -> sparse.csr_array:
-    """Scales the rows and the columns alike, in place."""
-    scale = ((counts + _SHRINKAGE) ** power).astype(np.float32)
-    matrix.data *= scale[matrix.indices]
-    matrix.data *= np.repeat(scale, np.diff(matrix.indptr))
-    return matrix
-
-
-def _to_followers(cooccurrences: sparse.csr_array, events: Events) -> Neighbours:
-    """Each item's closest by shrunk cosine."""
-    return _to_table(_scale_by_counts(cooccurrences, events.counts("item"), -0.5), events.items)
-
-
-def _to_cooccurrences(table: Neighbours, counts: Array) -> sparse.csr_array:
-    """Undoes `_to_followers`, for the pairs that it kept."""
-    return _scale_by_counts(_to_matrix(table, len(counts)), counts, 0.5)
+def _in_one_basket(events: Events, weights: Array) -> sparse.csr_array:
+    """[items, items]: how often two were in one basket. A large basket says less of each pair."""
+    starts, sizes = baskets.bounds(events)
+    rows = np.flatnonzero(sizes > 1)
+    pieces = rows - (rows - starts[rows]) % MAX_BASKET
+    values = np.sqrt(_BASKET_WEIGHT / np.sqrt(sizes[rows] - 1)) * weights[rows]
+    shape = len(events), len(events.items)
+    contents = sparse.csr_array((values, (pieces, events.item_rows[rows])), shape, np.float32)
+    return contents.T.tocsr() @ contents
 
 
 def followers(events: Events, is_sequence: bool) -> Neighbours:
-    """The items that people had close to each item, beyond what their counts explain."""
-    return _to_followers(_cooccurrences(events, is_sequence, np.ones(len(events), bool)), events)
-
-
-def followers_updated(table: Neighbours, update: changes.Update, is_sequence: bool) -> Neighbours:
-    """`followers`, with what an update's new pairs add."""
-    old_counts = arrays.grown(update.before.counts("item"), len(update.after.items))
-    added = _cooccurrences(update.after, is_sequence, update.is_new_pair)
-    return _to_followers(_to_cooccurrences(table, old_counts) + added, update.after)
-
-
-def followers_without(
-    table: Neighbours, events: Events, is_removed: Array, is_sequence: bool
-) -> Neighbours:
-    """`followers`, less what the marked rows gave."""
-    removed = _OVERSHOOT * _cooccurrences(events, is_sequence, is_removed)
-    left = (_to_cooccurrences(table, events.counts("item")) - removed).maximum(0)
-    return _to_followers(left, events.take(~is_removed))
+    """The items that people had close to each item. Closeness is a shrunk, lopsided cosine."""
+    weights = popularity.row_strengths(events) * popularity.recency(events, _HALF_LIFE)
+    counts = np.bincount(events.item_rows, weights, len(events.items)) + _SHRINKAGE
+    roots = np.sqrt(weights * popularity.user_weights(events)[events.user_rows], dtype=np.float32)
+    pairs = _in_sequence(events, roots, is_sequence) + _in_one_basket(events, roots)
+    sources = np.repeat(np.arange(len(counts), dtype=np.int32), np.diff(pairs.indptr))
+    typical = np.average(counts, weights=counts)
+    of_sources = (counts * typical) ** -0.5
+    of_followers = (counts / typical) ** -_POPULARITY_DISCOUNT
+    pairs.data *= of_sources[sources] * of_followers[pairs.indices] * (sources != pairs.indices)
+    return to_table(pairs, events.items)
 
 
 def term_weights(terms: sparse.csr_array, events: Events) -> Array:
@@ -150,6 +142,13 @@ def _only(marks: Array) -> sparse.sparray:
     return sparse.diags_array(marks.astype(np.float32))
 
 
+def without_common(terms: sparse.csr_array) -> sparse.csr_array:
+    """[items, terms] less the terms that many of the items have."""
+    max_items = np.clip(_COMMON_SHARE * terms.shape[0], _MIN_COMMON, _MAX_COMMON)
+    is_rare = np.bincount(terms.indices, minlength=terms.shape[1]) <= max_items
+    return terms[:, np.flatnonzero(is_rare)]
+
+
 def lookalikes(
     terms: sparse.csr_array,
     weights: Array | None,
@@ -170,13 +169,11 @@ def lookalikes(
         return Neighbours.none(len(items))
     if weights is not None:
         terms = item_features.unit_rows(terms.sign() @ sparse.diags_array(weights))
-    max_items = np.clip(_COMMON_SHARE * len(items), _MIN_COMMON, _MAX_COMMON)
-    is_rare = np.bincount(terms.indices, minlength=terms.shape[1]) <= max_items
-    terms = terms[:, np.flatnonzero(is_rare)]
+    terms = without_common(terms)
 
     def closest(sources: Array, targets: Array) -> sparse.csr_array:
-        left, right = _only(sources) @ terms, terms.T @ _only(targets)
-        cosines = _top_of_product(left, right, items, MAX_NEIGHBOURS + 1)  # One is the item itself.
+        left, right = _only(sources) @ terms, terms.T @ _only(targets) @ tie_breaker(items)
+        cosines = top_of_product(left, right, MAX_NEIGHBOURS + 1)  # One is the item itself.
         found = cosines.power(2) * np.float32(_LOOKALIKE_SCALE)
         return found - sparse.diags_array(found.diagonal())
 
@@ -186,6 +183,6 @@ def lookalikes(
     # An unchanged item keeps its unchanged lookalikes, and gains the changed items like it.
     kept = _to_matrix(table, len(items)) @ _only(~is_changed)
     of_unchanged = _only(~is_changed) @ (of_changed.T + kept) @ _only(~is_cold)
-    warm = _to_table(of_changed + of_unchanged, items)
-    cold = _to_table(closest(every, is_cold) * _COLD_WEIGHT, items)
+    warm = to_table(of_changed + of_unchanged, items)
+    cold = to_table(closest(every, is_cold) * _COLD_WEIGHT, items)
     return Neighbours(np.c_[warm.rows, cold.rows], np.c_[warm.weights, cold.weights])

@@ -1,4 +1,4 @@
-"""The list model's settings and its fit: train, blend on held-out rows, and go on with all rows."""
+"""The list model's settings and its fit: train, fit the re-ranker, and go on with all rows."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.data import facts
 from r3_keras.data.holdout import Holdout
-from r3_keras.lists import blend, newcomers, validation
+from r3_keras.lists import held_out, reranker, validation
 from r3_keras.lists.embedding import ReviewsPart
 from r3_keras.lists.inputs import Inputs, Sources, summary_of_reviews
 from r3_keras.lists.part import ListsPart
-from r3_keras.lists.tables import LOOKALIKE_BOOSTS
+from r3_keras.lists.tables import ListTables
 from r3_keras.numerics import machine
-from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.numerics.arrays import Arrays
 from r3_keras.storage import cache_keys, checkpoints, folder
 from r3_keras.text import corpus, summaries
 
@@ -54,16 +54,12 @@ class _Trial:
         sources: What entered its item vectors.
         snapshot: Its weights and Adam's state.
         best_epoch: Where it was stopped.
-        requests: The validation requests, with its score's terms.
-        blend: The blend that fits those best.
-        loss: That blend's mean loss on them.
+        loss: Its mean loss on the validation requests.
     """
 
     sources: Sources
     snapshot: Arrays
     best_epoch: int
-    requests: blend.SampledRequests
-    blend: Array
     loss: float
 
 
@@ -107,7 +103,7 @@ class Lists:
         """Makes its choices on the validation rows, then goes on with the final rows.
 
         Args:
-            data: The rows, with one for each user-item pair.
+            data: The rows, from `baskets.wanted`.
             seed: The seed.
             callbacks: Keras's. They do not see the final rows' epochs.
             tries_sources: Whether to try also without the text, and without the fields.
@@ -124,8 +120,14 @@ class Lists:
             text.release()
         del text
         with checkpoints.until_done():
-            trainer, best = self._best_trial(data, train_reviews, seed, callbacks, tries_sources)
-            return self._refit(trainer, best, data, final_reviews, seed)
+            inputs = Inputs.of(data, data.train, train_reviews)
+            requests = validation.Validation(data.validation.known_to(data.train), inputs)
+            trainer = self._training(data, inputs, seed)
+            best = self._best_trial(trainer, inputs, requests, data, seed, callbacks, tries_sources)
+            trainer.adam.restore(best.snapshot)
+            choice = _choose_reranker(trainer.tables(inputs, best.sources), requests, seed)
+            del inputs, requests
+            return self._refit(trainer, best, choice, data, final_reviews, seed)
 
     def _training(self, data: Holdout, inputs: Inputs, seed: int) -> training.Training:
         from r3_keras.lists import training
@@ -141,16 +143,15 @@ class Lists:
 
     def _best_trial(
         self,
+        trainer: training.Training,
+        inputs: Inputs,
+        requests: validation.Validation,
         data: Holdout,
-        reviews: summaries.Summary | None,
         seed: int,
         callbacks: Sequence[keras.callbacks.Callback],
         tries_sources: bool,
-    ) -> tuple[training.Training, _Trial]:
+    ) -> _Trial:
         """Trains with every source, then without the text, then without the fields."""
-        inputs = Inputs.of(data, data.train, reviews)
-        held_out = validation.Validation(data.validation.known_to(data.train), inputs)
-        trainer = self._training(data, inputs, seed)
         start = trainer.adam.snapshot()
 
         def trial(sources: Sources) -> _Trial:
@@ -159,43 +160,41 @@ class Lists:
             best_epoch = trainer.until_no_gain(
                 inputs,
                 sources,
-                held_out,
+                requests,
                 epochs=self.epochs,
                 patience=self.patience or patience_for(len(data.final)),
                 key=cache_keys.for_checkpoint(self, data.fingerprint, seed, sources, "first"),
                 callbacks=callbacks,
             )
-            requests = held_out.sample(trainer.tables(inputs, sources))
-            weights = requests.fit(blend.PROPOSAL)
-            loss = float(requests.losses(weights).sum() / max(len(requests), 1))
+            loss = requests.network_loss(trainer.tables(inputs, sources)) if len(requests) else 0
             logging.info("Validation loss of the lists with %s: %.4f nats.", sources, loss)
-            return _Trial(sources, trainer.adam.snapshot(), best_epoch, requests, weights, loss)
+            return _Trial(sources, trainer.adam.snapshot(), best_epoch, loss)
 
         best = trial(inputs.sources)
-        if tries_sources and len(held_out):
+        if tries_sources and len(requests):
             for name in (name for name, is_offered in vars(inputs.sources).items() if is_offered):
                 without = trial(dataclasses.replace(best.sources, **{name: False}))
                 best = min(without, best, key=lambda candidate: candidate.loss)
-        return trainer, best
+        return best
 
     def _refit(
         self,
         trainer: training.Training,
         best: _Trial,
+        choice: reranker.Choice,
         data: Holdout,
         reviews: summaries.Summary | None,
         seed: int,
     ) -> FittedLists:
         """Goes on from a trial with the final rows, the newest twice, at a falling rate."""
-        choice, sources = blend.choose(best.requests, best.blend), best.sources
+        sources = best.sources
         logging.info("Training the lists on all %d rows.", len(data.final))
-        trainer.adam.restore(best.snapshot)
         inputs = Inputs.of(data, data.final, reviews)
         trainer.anneal(
             inputs,
             sources,
             epochs=refit_epochs_for(best.best_epoch),
-            repeated=np.flatnonzero(validation.newest_rows(data.final)),
+            repeated=np.flatnonzero(held_out.newest_rows(data.final)),
             key=cache_keys.for_checkpoint(self, data.fingerprint, seed, sources, "refit"),
         )
         about = facts.ListFacts(
@@ -204,30 +203,42 @@ class Lists:
             uses_text=sources.text,
             uses_fields=sources.fields,
             is_personal=choice.is_personal,
+            lists_again=choice.lists_again,
             best_epoch=best.best_epoch,
-            validation_rows=len(best.requests),
-            validation_ndcg=choice.ndcg if len(best.requests) else None,
+            validation_rows=choice.requests,
+            validation_ndcg=choice.ndcg if choice.requests else None,
         )
         return FittedLists(_part(trainer, inputs, sources, choice, reviews), about, trainer.network)
+
+
+def _choose_reranker(
+    tables: ListTables, requests: validation.Validation, seed: int
+) -> reranker.Choice:
+    from r3_keras.lists import reranker_training
+
+    if not len(requests):
+        return reranker.Choice(reranker=reranker.Reranker.of_linear(reranker.POPULARITY))
+    logging.info("Training the re-ranker on %d held-out requests.", len(requests))
+    machine.release_memory()
+    choice = reranker_training.choose(requests.examples(tables), seed)
+    return dataclasses.replace(choice, lists_again=requests.lists_again)
 
 
 def _part(
     trainer: training.Training,
     inputs: Inputs,
     sources: Sources,
-    choice: blend.Choice,
+    choice: reranker.Choice,
     reviews: summaries.Summary | None,
 ) -> ListsPart:
     """What a model stores of the trained network."""
-    weights = choice.blend.copy()
-    if not sources.fields:  # Fields that do not foretell the next item still say what is similar.
-        weights[:, LOOKALIKE_BOOSTS] = 0
     tables, embedding = trainer.tables(inputs, sources), trainer.embedding(inputs, sources)
-    tables = dataclasses.replace(tables, blend=weights, lookalikes=inputs.lookalikes)
-    if sources.fields and choice.is_personal:
-        of_fields = embedding.of_fields(inputs.features, tables.vectors.shape[1])
-        bonus = newcomers.bonus(tables, of_fields, inputs.events)
-        tables = dataclasses.replace(tables, cold_bonus=bonus)
+    tables = dataclasses.replace(
+        tables,
+        query=tables.query if choice.is_personal else tables.query.for_popularity(),
+        reranker=choice.reranker,
+        lists_again=choice.lists_again,
+    )
     if not (sources.text and reviews):
         return ListsPart(tables, embedding)
     profile_map, profiles = trainer.profile_map(), inputs.profiles[inputs.profiles.any(axis=1)]

@@ -1,19 +1,21 @@
-"""A stored item-kNN table, and what a history's items add to their neighbours' scores."""
+"""A stored item-kNN table, and what a history's items say of their neighbours."""
 
 import dataclasses
 
 import numpy as np
 
 from r3_keras.data import changes
+from r3_keras.lists.candidates import Candidates
 from r3_keras.lists.recent import RecentItems
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
-# A neighbour's boost is summed over the last few items, over all the recent ones, and the newest.
-BOOSTS = ("last few", "all", "newest")
-# In "last few", each item counts this much of the one after it, so about three matter.
+# A neighbour's weights are summed over the last few baskets, over all recent ones and over the
+# newest. The largest of them is a signal too, since one close link can matter more than many loose.
+SUMS = ("last_few", "all", "newest", "strongest")
+# In "last_few", each basket counts this much of the one after it, so about three matter.
 _DECAY = 0.6
-# These bring a close neighbour's boosts near 1, like the score's other terms. The two sums go
+# These bring a close neighbour's sums near 1, like the other signals. All but "newest" go
 # through a square root, so that many weak links do not outweigh a strong one.
 _SUM_SCALE, _NEWEST_SCALE = 3, 10
 
@@ -30,26 +32,16 @@ class Neighbours:
         """No neighbours."""
         return cls(np.zeros((items, 0), np.int32), np.zeros((items, 0), np.float32))
 
-    def boosts(self, recent: RecentItems, is_sequence: bool) -> tuple[Array, Array]:
-        """The neighbours as rising keys, request × items + item; and their [keys, BOOSTS]."""
-        if not self.rows.size:
-            return np.empty(0, np.int64), np.empty((0, len(BOOSTS)))
-        owners, slots = np.nonzero(recent.weights)
-        sources = recent.items[owners, slots]
-        strengths = self.weights[sources] * recent.weights[owners, slots, None]
-        keys = owners[:, None] * len(self.rows) + self.rows[sources]
-        keys, places = np.unique(keys.ravel(), return_inverse=True)
+    def of(self, recent: RecentItems) -> Links:
+        """The neighbours of each request's recent items."""
+        filled = slice(max(int(recent.lengths.max(initial=0)), 1))
+        sources = recent.items[:, filled]
+        weights = self.weights.take(sources, axis=0) * recent.weights[:, filled, None]
+        return Links(self.rows.take(sources, axis=0), weights, recent.places[:, filled])
 
-        def summed(slot_weights: Array) -> Array:
-            return np.bincount(places, (strengths * slot_weights[:, None]).ravel(), len(keys))
-
-        filled_slots = np.minimum(recent.lengths, recent.items.shape[1])[owners]
-        boosts = np.zeros((len(keys), len(BOOSTS)))
-        boosts[:, 1] = _SUM_SCALE * np.sqrt(summed(filled_slots**-0.5))
-        if is_sequence:
-            boosts[:, 0] = _SUM_SCALE * np.sqrt(summed(_DECAY**slots))
-            boosts[:, 2] = _NEWEST_SCALE * summed(slots == 0)
-        return keys, boosts
+    def grown(self, items: int) -> Neighbours:
+        """With more items, which have none."""
+        return Neighbours(arrays.grown(self.rows, items), arrays.grown(self.weights, items))
 
     def without(self, removal: changes.Removal) -> Neighbours:
         """The neighbours of the items that are left, less the removed ones."""
@@ -59,3 +51,44 @@ class Neighbours:
             np.where(is_kept[rows], arrays.places_among(is_kept)[rows], np.int32(0)),
             np.where(is_kept[rows], weights, np.float32(0)),
         )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Links:
+    """[requests, slots, most] neighbours and their weights, and each slot's basket's place."""
+
+    rows: Array
+    weights: Array
+    places: Array
+
+    def strongest(self, count: int, is_sequence: bool) -> Array:
+        """[requests, at most `count`] item rows, with -1 for none. An item may come twice."""
+        weights = self.weights
+        if is_sequence:
+            weights = weights / (1 + self.places[:, :, None]).astype(np.float32)
+        rows, weights = (values.reshape(len(values), -1) for values in (self.rows, weights))
+        if count < rows.shape[1]:
+            best = np.argpartition(weights, -count, axis=1)[:, -count:]
+            rows, weights = (np.take_along_axis(values, best, 1) for values in (rows, weights))
+        return np.where(weights > 0, rows, -1)
+
+    def sums(self, candidates: Candidates, recent: RecentItems, is_sequence: bool) -> Array:
+        """[SUMS, requests, candidates]."""
+        sums = np.zeros((len(SUMS), *candidates.item_rows.shape), np.float32)
+        links, cells = candidates.find(self.rows.reshape(len(self.rows), -1))
+        weights, slots = self.weights.ravel()[links], links // self.rows.shape[2]
+
+        def summed(slot_weights: Array) -> Array:
+            totals = np.bincount(cells, weights * slot_weights.ravel()[slots], sums[0].size)
+            return totals.reshape(sums[0].shape)
+
+        def evenly(is_counted: Array) -> Array:
+            return is_counted / np.sqrt(np.maximum(is_counted.sum(axis=1, keepdims=True), 1))
+
+        is_filled = recent.weights[:, : self.places.shape[1]] > 0
+        sums[1] = _SUM_SCALE * np.sqrt(summed(evenly(is_filled)))
+        np.maximum.at(sums[3].ravel(), cells, _SUM_SCALE * np.sqrt(weights))
+        if is_sequence:
+            sums[0] = _SUM_SCALE * np.sqrt(summed(_DECAY**self.places))
+            sums[2] = _NEWEST_SCALE * summed(evenly(is_filled & (self.places == 0)))
+        return sums

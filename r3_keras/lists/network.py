@@ -15,7 +15,7 @@ from r3_keras.lists import query, recent
 from r3_keras.lists.inputs import Inputs
 from r3_keras.lists.popularity import HALF_LIVES
 from r3_keras.network import keras, layers, ops
-from r3_keras.numerics.arrays import Tensor
+from r3_keras.numerics.arrays import Array, Tensor
 
 # Of the query's inputs. Most items have few rows, which the network would otherwise learn by heart.
 DROPOUT = 0.4
@@ -45,7 +45,7 @@ class ItemEmbedding(keras.layers.Layer):
 
     def __init__(self, width: int, inputs: Inputs, **kwargs: object) -> None:
         super().__init__(**kwargs)
-        self._terms, self._own_vectors = inputs.features.terms.tocoo(), inputs.features.vectors
+        self._terms, own_vectors = inputs.features.terms.tocoo(), inputs.features.vectors
         # A term of one item would be a second free vector, which no new item could have.
         others = np.maximum(np.bincount(self._terms.col, minlength=self._terms.shape[1]) - 1, 0)
         weights = (
@@ -56,13 +56,19 @@ class ItemEmbedding(keras.layers.Layer):
         def kernel(rows: int, std: float, name: str) -> keras.Variable | None:
             return self.add_weight((rows, width), _normal(std), name=name) if rows else None
 
-        items, profile_width = shape = inputs.profiles.shape
+        def frozen(values: Array, name: str) -> keras.Variable:
+            """A variable, since a graph cannot hold a constant of over 2 GB."""
+            variable = self.add_weight(values.shape, "zeros", trainable=False, name=name)
+            variable.assign(values)
+            return variable
+
+        items, profile_width = inputs.profiles.shape
         self.free = self.add_weight((items, width), _normal(_FREE_STD), name="free")
-        self.profiles = self.add_weight(shape, "zeros", trainable=False, name="profiles")
-        self.profiles.assign(inputs.profiles)
+        self.profiles = frozen(inputs.profiles, "profiles")
+        self.own_vectors = frozen(own_vectors, "own_vectors")
         self.text_map = kernel(profile_width, _TEXT_STD, "text_map")
         self.term_vectors = kernel(self._terms.shape[1], _FIELD_STD, "term_vectors")
-        self.vector_map = kernel(self._own_vectors.shape[1], _FIELD_STD, "vector_map")
+        self.vector_map = kernel(own_vectors.shape[1], _FIELD_STD, "vector_map")
 
     def term_table(self) -> Tensor:
         """[terms, width] what each term adds."""
@@ -78,7 +84,7 @@ class ItemEmbedding(keras.layers.Layer):
             vectors = layers.lookup(uses_fields * self.term_table(), terms.col)
             total += ops.segment_sum(vectors * terms.data[:, None], terms.row, terms.shape[0])
         if self.vector_map is not None:
-            total += ops.matmul(self._own_vectors, uses_fields * self.vector_map)
+            total += ops.matmul(self.own_vectors, uses_fields * self.vector_map)
         return total
 
     def compute_output_shape(self, *_: tuple, **__: tuple) -> tuple:
@@ -114,13 +120,14 @@ class Query(keras.layers.Layer):
         return query.Weights(**{name: convert(getattr(self, name)) for name in names})
 
     def call(
-        self, vectors: Tensor, weights: Tensor, ages: Tensor, dropout_mask: Tensor
+        self, vectors: Tensor, weights: Tensor, ages: Tensor, places: Tensor, dropout_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
         return query.query(
             self.read(ops.convert_to_tensor),
             vectors,
             weights,
             ages,
+            places,
             is_sequence=self._is_sequence,
             dropout_mask=ops.where(dropout_mask, 1 / (1 - DROPOUT), 0.0),
             ops=ops,
@@ -165,6 +172,7 @@ class Network:
             "history": ("int32", (slots,)),
             "history_weights": ("float32", (slots,)),
             "ages": ("int32", (slots,)),
+            "places": ("int32", (slots,)),
             "dropout_mask": ("bool", (query.POOLS + 1, width)),
             "target": ("int32", ()),
             "target_counts": ("float32", (HALF_LIVES,)),
@@ -186,7 +194,7 @@ class Network:
         table = keras.layers.UnitNormalization()(sums)  # [items, width]
         history = layers.lookup(table, batch["history"])  # [rows, slots, width]
         queries, gates = self.query(
-            history, batch["history_weights"], batch["ages"], batch["dropout_mask"]
+            history, batch["history_weights"], batch["ages"], batch["places"], batch["dropout_mask"]
         )
         loss = SampledSoftmax(name="sampled_softmax")(table, queries, gates, batch)
         self.objective = layers.objective(batch, loss, loss)

@@ -1,43 +1,72 @@
-"""A fair chance for items that have no rows yet, and so neither counts nor followers."""
+"""A fair chance for new items, which have neither counts nor followers yet."""
 
 import dataclasses
 
 import numpy as np
 
-from r3_keras.data.events import Events
-from r3_keras.data.requests import Requests
+from r3_keras.data import ids
+from r3_keras.data.requests import ItemLists, Requests
 from r3_keras.data.times import NOW
-from r3_keras.lists.neighbours import Neighbours
+from r3_keras.lists.evidence import Evidence, ListLog
 from r3_keras.lists.tables import ListTables
-from r3_keras.numerics import arrays, blocks
+from r3_keras.numerics import blocks
 from r3_keras.numerics.arrays import Array
 
-# The bonus is set on the lists of this many users, which have the default length.
-_USERS, _PLACES = 300, 10
-# A cold item gets this share of the places that an average item has.
-_FAIR = 0.5
+# The bonus is set on this many lists of each kind, which have the default length.
+_REQUESTS, _PLACES = 600, 10
+# A promoted item may have half of an average item's places. This allows for sampling error.
+_FAIR_SHARE = 0.4
+# However many are promoted, they count as at most this share of the other items.
+_MAX_PROMOTED = 0.1
+# In log odds. An item that needs more than this to be listed suits nobody.
+_MAX_BONUS = 5.0
 
 
-def bonus(tables: ListTables, of_fields: Array, events: Events) -> float:
-    """What a cold item's score needs for that, found by treating a tenth of the items as cold."""
-    chosen = (events.items.hashes() % 10 == 0) & ~tables.is_cold
-    if not chosen.any():
-        return 0.0
-    kept = tables.followers.weights * ~chosen[tables.followers.rows]
-    mock = dataclasses.replace(
-        tables,
-        vectors=np.where(chosen[:, None], arrays.unit_rows(of_fields), tables.vectors),
-        counts=tables.counts * ~chosen[:, None],
-        is_cold=tables.is_cold | chosen,
-        is_promoted=tables.is_promoted | chosen,
-        followers=Neighbours(tables.followers.rows, kept),
+def bonuses(tables: ListTables, log: ListLog) -> tuple[float, float]:
+    """The most that keeps promoted items to their share, in users' lists and in sessions."""
+    if not len(tables.promoted):
+        return 0.0, 0.0
+    events, rng = log.wanted, np.random.default_rng(0)
+    users = rng.permutation(np.flatnonzero(events.counts("user")))[:_REQUESTS]
+    items = events.item_rows[rng.integers(0, len(events), _REQUESTS)]
+    of_users = Requests(user_rows=users, times=np.full(len(users), NOW))
+    of_sessions = Requests(
+        user_rows=np.full(_REQUESTS, ids.UNKNOWN),
+        times=np.full(_REQUESTS, NOW),
+        sessions=ItemLists(np.arange(_REQUESTS), items),
     )
-    users, gaps = np.random.default_rng(0).permutation(len(events.users))[:_USERS], []
-    requests = Requests(user_rows=users, times=np.full(len(users), NOW))
-    for block in blocks.for_dense_scores(len(users), len(events.items), _PLACES):
-        scores = mock.scores(tables.window.of_requests(events, requests.take(block)))
-        scores[events.items_of(users[block])] = -1e9
-        bar = np.sort(scores[:, ~mock.is_cold], axis=1)[:, -_PLACES:][:, :1]
-        gaps.append(bar - np.sort(scores[:, chosen], axis=1)[:, -_PLACES:])
-    share = _FAIR * chosen.sum() / (~tables.is_cold).sum() * _PLACES / gaps[0].shape[1]
-    return float(np.clip(np.quantile(np.vstack(gaps), min(share, 1)), 0.01, 5))
+    others = max(int((~tables.is_cold).sum()), 1)
+    share = _FAIR_SHARE * min(len(tables.promoted) / others, _MAX_PROMOTED)
+    plain = dataclasses.replace(tables, bonuses=(0.0, 0.0))
+
+    def most(requests: Requests) -> float:
+        """Just short of the bonus that would win one place too many."""
+        needed = np.sort(_bonuses_needed(plain, log, requests))
+        return float(min(_MAX_BONUS, needed[int(share * len(needed))] - 1e-4))
+
+    return most(of_users), most(of_sessions)
+
+
+def _bonuses_needed(tables: ListTables, log: ListLog, requests: Requests) -> Array:
+    """For each place of each list, the bonus from which a promoted item takes it."""
+    needed = []
+    for block in blocks.for_dense_scores(len(requests), len(tables.vectors), _PLACES):
+        evidence = Evidence(tables, log, requests.take(block))
+        candidates = evidence.candidates()
+        scores, is_promoted = evidence.scores(candidates), tables.is_promoted[candidates.item_rows]
+        # The best promoted item must beat the last of the others, the second the last but one...
+        promoted, others = (
+            _best(np.where(marks, scores, -np.inf)) for marks in (is_promoted, ~is_promoted)
+        )
+        is_contested = np.isfinite(promoted) & np.isfinite(others[:, ::-1])
+        gaps = np.subtract(
+            others[:, ::-1], promoted, out=np.full(promoted.shape, np.inf), where=is_contested
+        )
+        needed.append(gaps.ravel())
+    return np.concatenate(needed)
+
+
+def _best(scores: Array) -> Array:
+    """[requests, _PLACES] best first."""
+    padded = np.pad(scores, ((0, 0), (0, _PLACES)), constant_values=-np.inf)
+    return -np.sort(-padded, axis=1)[:, :_PLACES]

@@ -35,6 +35,6 @@ class ListsPart:
         """Without the removed items, and with the removed rows no longer counted."""
         from r3_keras.lists import foldin
 
-        assert removal.before is not None
-        tables = foldin.without(self.tables, removal.before.latest, removal)
+        assert removal.after is not None
+        tables = foldin.without(self.tables, removal.after.wanted, removal)
         return ListsPart(tables, self.embedding.without(removal), self.text)

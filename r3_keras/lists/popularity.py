@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from r3_keras.data import baskets
 from r3_keras.data.events import Events
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
@@ -18,11 +19,21 @@ from r3_keras.numerics.arrays import Array
 # Each half-life as a share of all the rows, from this week's craze to the season's trend; and in
 # rows at least, below which a count is mostly noise. One more count never decays.
 _HALF_LIFE_SHARES, _MIN_HALF_LIVES = (1 / 1000, 1 / 125, 1 / 16), (50, 200, 800)
-HALF_LIVES = len(_HALF_LIFE_SHARES) + 1
+NAMES = ("popularity_now", "popularity_recent", "popularity_season", "popularity_all")
+HALF_LIVES = len(NAMES)
 # Added to a count before its logarithm is taken. Less would bury the items with no recent row.
 _SMOOTHING = 0.3
 # Beyond this many times the median user's rows, an account's weight grows as their square root.
 _FULL_WEIGHT_MEDIANS = 3
+# An account's rows count in full once it has this many, or as many as the median user. So a few
+# accounts that were made to praise one item cannot start a craze.
+_ESTABLISHED_ROWS = 4
+# So a weekly habit counts, and a script that reloads one page makes it neither popular nor close.
+_MAX_REPEATS = 10
+# An item's mean is shrunk towards that of all items, as if by this many rows.
+_PRIOR_ROWS = 10
+# `sweep` stops at as many times as make this many counts of items, which bounds its cost.
+_MAX_SWEPT = 30_000_000
 # What stands for a count of 0. True zeros, and counts that decay towards them, are slow to work on.
 _NEARLY_ZERO = np.float32(1e-30)
 # In a sum of logarithms, a term this far below another adds nothing to it.
@@ -39,6 +50,45 @@ def user_weights(events: Events) -> Array:
     counts = events.counts("user")
     limit = _FULL_WEIGHT_MEDIANS * np.median(counts[counts > 0])
     return np.sqrt(np.minimum(limit / np.maximum(counts, 1), 1)) * events.influence()
+
+
+def row_strengths(events: Events) -> Array:
+    """Each row's strength. A pair's many rows share what `_MAX_REPEATS` would count for."""
+    return events.column("strengths") * np.minimum(_MAX_REPEATS / events.pair_counts, 1)
+
+
+def _row_weights(events: Events) -> Array:
+    counts = events.counts("user")
+    established = min(np.median(counts[counts > 0]), _ESTABLISHED_ROWS)
+    weights = user_weights(events) * np.minimum(counts / established, 1) ** 2
+    return weights[events.user_rows] * row_strengths(events)
+
+
+def repeat_rates(events: Events) -> Array:
+    """[items] the share of each one's rows that were a user's coming back for it."""
+    return _item_means(events, baskets.repeats(events))
+
+
+def basket_sizes(events: Events) -> Array:
+    """[items] the mean logarithm of the size of each one's baskets. Fuel, say, is bought alone."""
+    return _item_means(events, np.log(baskets.bounds(events)[1]))
+
+
+def _item_means(events: Events, values: Array) -> Array:
+    mean, weights = values.mean(), _row_weights(events)
+    excess = arrays.group_means(
+        events.item_rows, values - mean, len(events.items), _PRIOR_ROWS, weights
+    )
+    return (mean + excess).astype(np.float32)
+
+
+def recency(events: Events, half_life: float) -> Array:
+    """Each row's weight, which halves as this share of the rows comes after it. The mean is 1."""
+    if not events.has_times:
+        return np.ones(len(events))
+    _, ticks, sizes = np.unique(events.sort_times, return_inverse=True, return_counts=True)
+    weights = (2 ** (np.cumsum(sizes) / len(events) / half_life))[ticks]
+    return weights / weights.mean()
 
 
 def log_counts(counts: Array) -> Array:
@@ -64,7 +114,7 @@ class _Ticks:
 
     @classmethod
     def of(cls, events: Events, half_lives: Array) -> _Ticks:
-        weights = user_weights(events)[events.user_rows]
+        weights = _row_weights(events)
         times, of_rows = np.unique(events.sort_times, return_inverse=True)
         elapsed = np.append(0, np.cumsum(np.bincount(of_rows, weights)))
         return cls(weights, times, of_rows, elapsed[:, None] * (np.log(2) / half_lives))
@@ -98,7 +148,9 @@ class Popularity:
 
     def counts(self, item_rows: Array, times: Array) -> Array:
         """[requests, items, half-lives], for [requests or 1, items] and each request's time."""
-        ticks = np.searchsorted(self._times, times)
+        return self._counts_before(item_rows, np.searchsorted(self._times, times))
+
+    def _counts_before(self, item_rows: Array, ticks: Array) -> Array:
         first_keys = item_rows * np.int64(len(self._decays))
         latest = np.searchsorted(self._keys, first_keys + ticks[:, None]) - 1
         has_rows = self._keys[latest] >= first_keys
@@ -112,19 +164,25 @@ class Popularity:
         starts = arrays.starts_of(np.bincount(ticks, minlength=len(self._decays)))
         return item_rows[np.argsort(ticks)], starts
 
-    def sweep(self, times: Array, items: int) -> Iterator[Array]:
-        """Yields [half-lives, items] `counts` at each of some rising times, in the same array.
+    def sweep(self, times: Array, items: int) -> Iterator[tuple[Array, Array]]:
+        """Yields the positions of some of the times, and their [half-lives, items] `counts`.
 
-        From one time to the next the counts decay, and only the items with new rows are looked up.
+        The array is the same each time. From one time to the next the counts decay, and only the
+        items with new rows are looked up. With many items, a time is rounded down a little.
         """
+        ticks, step = (
+            np.searchsorted(self._times, times),
+            len(self._times) * items // _MAX_SWEPT + 1,
+        )
+        ticks = np.where(ticks < len(self._times), ticks // step * step, ticks)
         counts = np.zeros((self._logs.shape[1], items), np.float32)
         changed, previous = np.arange(items), None
-        for time, tick in zip(times[:, None], np.searchsorted(self._times, times), strict=True):
+        for tick in np.unique(ticks):
             if previous is not None:
                 decay = np.exp(self._decays[previous] - self._decays[tick])
                 counts *= decay.astype(np.float32)[:, None]
                 counts += _NEARLY_ZERO
                 item_rows, starts = self._items_by_tick
                 changed = np.unique(item_rows[starts[previous] : starts[tick]])
-            counts[:, changed], previous = self.counts(changed[None], time)[0].T, tick
-            yield counts
+            counts[:, changed], previous = self._counts_before(changed[None], tick[None])[0].T, tick
+            yield np.flatnonzero(ticks == tick), counts

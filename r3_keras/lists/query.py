@@ -1,8 +1,8 @@
 """From a user's recent items to their query vector. Keras trains this, and NumPy serves it.
 
-The items' vectors are pooled by attention on their position and age, once for the short term and
-once for the long. A small network adds to the mean of the pools, and a gate, which goes by how long
-the user has been away, weighs the result against popularity.
+The items' vectors are pooled by attention on their basket's place and age, once for the short term
+and once for the long. A small network adds to the mean of the pools, and a gate, which goes by how
+long the user has been away, weighs the result against popularity.
 """
 
 import dataclasses
@@ -21,6 +21,8 @@ _HIDDEN_GAIN = 3
 # Added to the query's squared length before it is normalised, so that a weak history, such as one
 # disliked item, gives a short query, and no history gives none.
 _SOFTENING = 0.05
+# A gate under which only the counts of all time matter, and the history only settles their ties.
+POPULARITY_GATE = np.array([-9, 0, 0, 0, 1], np.float32)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,9 +30,9 @@ class Weights:
     """The weights above the item embedding. Those "by age" go by the newest item's.
 
     Attributes:
-        slot_logits: [slots, POOLS] the attention on each position.
+        slot_logits: [slots, POOLS] the attention on each basket's place.
         age_logits: [ages, POOLS] the attention on each item's own age.
-        hidden_kernel: [(POOLS + 1) × width, units] from the pools and the newest item.
+        hidden_kernel: [(POOLS + 1) × width, units] from the pools and the newest basket.
         hidden_bias_by_age: [ages, units].
         output_kernel: [units, width].
         gate: [1 + half-lives] the log of the history's weight, then popularity's weights.
@@ -45,12 +47,18 @@ class Weights:
     gate: Array
     gate_by_age: Array
 
+    def for_popularity(self) -> Weights:
+        """Weights under which only the counts of all time matter."""
+        no_change = np.zeros_like(self.gate_by_age)
+        return dataclasses.replace(self, gate=POPULARITY_GATE, gate_by_age=no_change)
+
 
 def query(
     network: Weights,
     vectors: Tensor,
     weights: Tensor,
     ages: Tensor,
+    places: Tensor,
     *,
     is_sequence: bool,
     dropout_mask: Tensor = 1.0,
@@ -63,6 +71,7 @@ def query(
         vectors: [requests, slots, width] vectors of the recent items.
         weights: [requests, slots]; see `RecentItems`.
         ages: The same.
+        places: The same.
         is_sequence: If not, every slot is alike, and no item is the newest.
         dropout_mask: [requests, POOLS + 1, width].
         ops: NumPy or `keras.ops`.
@@ -70,11 +79,17 @@ def query(
     # A set multiplies by 0 and does not skip, so that every weight has a gradient.
     order_weight, newest_age = 1.0 if is_sequence else 0.0, ages[:, 0]
 
-    logits = order_weight * network.slot_logits + ops.take(network.age_logits, ages, axis=0)
+    logits = order_weight * ops.take(network.slot_logits, places, axis=0) + ops.take(
+        network.age_logits, ages, axis=0
+    )
     attention = ops.exp(logits) * ops.sign(weights)[:, :, None]  # [requests, slots, POOLS]
     attention = attention / (ops.sum(attention, axis=1, keepdims=True) + 1e-6) * weights[:, :, None]
     pools = ops.matmul(ops.swapaxes(attention, 1, 2), vectors)
-    newest = vectors[:, :1] * (order_weight * weights[:, :1, None])
+    is_newest = ops.where(places == 0, ops.sign(weights), 0.0)
+    shares = (
+        is_newest * weights / ops.sqrt(ops.maximum(ops.sum(is_newest, axis=1, keepdims=True), 1))
+    )
+    newest = order_weight * ops.matmul(shares[:, None], vectors)
     inputs = ops.concatenate([pools, newest], axis=1) * dropout_mask
 
     flat = ops.reshape(inputs, (-1, network.hidden_kernel.shape[0]))

@@ -1,49 +1,123 @@
-"""Which of a user's recent items put an item on their list, found by leaving out each in turn."""
+"""What put an item on one request's list. Each finding is checked against the log."""
 
 import dataclasses
 
 import numpy as np
 
+from r3_keras.data import kinds
+from r3_keras.data.events import Events
 from r3_keras.data.requests import Requests
-from r3_keras.lists.recent import RecentItems
+from r3_keras.data.times import DAY
+from r3_keras.lists import recent
+from r3_keras.lists.candidates import Candidates
+from r3_keras.lists.evidence import Evidence
 from r3_keras.lists.recommender import Recommender
+from r3_keras.numerics.arrays import Array
 
 # A smaller fall in the score, which is in log odds, is too slight to give as a reason.
 _MIN_FALL = 0.15
 # A sentence with more items is hard to read.
 _MAX_CAUSES = 2
+# "Often", "popular" and "about every" are said of no fewer customers, or days, than this.
+_OFTEN = 3
+# A popular item is among this share of those that anyone had in the period.
+_POPULAR_SHARE = 0.1
+_WEEK = 7 * DAY
 
 
 @dataclasses.dataclass(frozen=True)
 class Cause:
-    """A recent item, how far the score falls without it, and whether the user liked it."""
+    """A recent item that lifts the listed one.
+
+    Attributes:
+        item_row: The recent item.
+        fall: How far the score falls without it.
+        is_in_cart: Whether it is in the request's cart.
+        is_often_together: Whether several customers bought the two in one basket.
+    """
 
     item_row: int
     fall: float
-    liked: bool
+    is_in_cart: bool
+    is_often_together: bool
 
 
 def causes(recommender: Recommender, request: Requests, item_row: int) -> list[Cause]:
-    """The recent items of one request that raise this item's score most."""
-    slots = recommender.tables.window.slots
+    """The recent items of one request that raise this item's score most, by leaving each out."""
+    tables, log, request = recommender.tables, recommender.log, recommender.on_clock(request)
+    slots = tables.window.slots
     # One slot more, since leaving an item out lets an older one in.
-    wider = dataclasses.replace(recommender.tables.window, slots=slots + 1)
-    whole = wider.of_requests(recommender.history.latest, recommender.on_clock(request))
+    whole = dataclasses.replace(tables.window, slots=slots + 1).of_requests(log.wanted, request)
     count = min(int(whole.lengths[0]), slots)
     # A history without each item, and last the true one.
     kept = np.array([np.delete(np.arange(slots + 1), slot) for slot in (*range(count), slots)])
-    histories = RecentItems(
+    histories = recent.RecentItems(
         items=whole.items[0][kept],
         weights=whole.weights[0][kept],
         ages=whole.ages[0][kept],
+        places=recent.places_of(whole.places[0][kept]),
         lengths=np.append(np.repeat(whole.lengths - 1, count), whole.lengths),
         times=np.repeat(whole.times, count + 1),
     )
-    scores = recommender.scores(histories)[:, item_row]
-    falls = scores[-1] - scores[:-1]
-    found = [
-        Cause(int(whole.items[0, slot]), float(falls[slot]), bool(whole.weights[0, slot] == 1))
-        for slot in np.argsort(-falls)
-        if falls[slot] >= _MIN_FALL and whole.items[0, slot] != item_row
+    evidence = Evidence(tables, log, request.take(np.zeros(count + 1, int)), histories)
+    # A score means something only beside its rivals', so their mean is taken off.
+    rivals = np.append(Evidence(tables, log, request).candidates().item_rows, item_row)
+    candidates = Candidates(np.tile(rivals, (count + 1, 1)), len(tables.vectors))
+    scores = evidence.scores(candidates)
+    leads = scores[candidates.item_rows == item_row] - scores.mean(axis=1)
+    # An item that the user had several times lifts by all of them.
+    others, places = np.unique(whole.items[0, :count], return_inverse=True)
+    falls = np.bincount(places, leads[-1] - leads[:-1], len(others))
+    chosen = [at for at in np.argsort(-falls) if falls[at] >= _MIN_FALL and others[at] != item_row]
+    return [
+        Cause(
+            item_row=int(others[at]),
+            fall=float(falls[at]),
+            is_in_cart=others[at] in request.carts.item_rows,
+            is_often_together=_buyers_of_both(log.wanted, item_row, others[at]) >= _OFTEN,
+        )
+        for at in chosen[:_MAX_CAUSES]
     ]
-    return found[:_MAX_CAUSES]
+
+
+def _buyers_of_both(events: Events, first: int, second: int) -> int:
+    """How many users bought the two items in one basket."""
+    is_bought, numbers = is_purchase(events), events.column("baskets")
+    of_first, of_second = (is_bought & (events.item_rows == row) for row in (first, second))
+    return len(
+        np.unique(events.user_rows[of_first][np.isin(numbers[of_first], numbers[of_second])])
+    )
+
+
+def is_purchase(events: Events) -> Array:
+    """Marks the rows that are known to be purchases. A plain log could as well be of clicks."""
+    if events.kinds is None:
+        return np.full(len(events), events.orders is not None)
+    return events.kinds == kinds.PURCHASE
+
+
+def own_rows(recommender: Recommender, request: Requests, item_row: int) -> Events:
+    """The user's rows of one item before their request, oldest first."""
+    events = recommender.log.wanted
+    (start,), (length,) = recommender.on_clock(request).spans(events)
+    return events.take(start + np.flatnonzero(events.item_rows[start : start + length] == item_row))
+
+
+def usual_days_between(rows: Events) -> int | None:
+    """The median number of days between these rows; None where they are too few for a habit."""
+    days = np.unique(rows.times[~np.isnan(rows.times)] // DAY)
+    return round(np.median(np.diff(days))) if len(days) >= _OFTEN else None
+
+
+def is_popular(recommender: Recommender, request: Requests, item_row: int, *, lately: bool) -> bool:
+    """Whether it is among the items with most users: in the week before the request, or ever."""
+    events = recommender.log.wanted
+    if lately:
+        (now,) = recommender.tables.window.seconds(recommender.on_clock(request).times)
+        rows = np.flatnonzero((events.times <= now) & (events.times > now - _WEEK))
+        events = events.take(rows)
+    counts = events.counts("item")
+    users = len(np.unique(events.user_rows[events.item_rows == item_row]))
+    return (
+        users >= _OFTEN and (counts > counts[item_row]).sum() < _POPULAR_SHARE * (counts > 0).sum()
+    )

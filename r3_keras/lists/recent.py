@@ -1,11 +1,11 @@
-"""A request as the list model sees it: the user's latest items, and how long ago they were."""
+"""A request as the network sees it: the user's latest items, and how long ago they were."""
 
 import dataclasses
 
 import numpy as np
 
 from r3_keras.data.events import Events
-from r3_keras.data.requests import Requests
+from r3_keras.data.requests import ItemLists, Requests
 from r3_keras.data.times import DAY, NOW
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
@@ -14,8 +14,10 @@ from r3_keras.numerics.arrays import Array
 MAX_AGE, EMPTY = 16, 17
 AGES = EMPTY + 1
 # How many of the latest items count. Each costs training time, and in a sequence the older ones
-# add little. A set has no older ones, so it needs more.
+# add little. A set has no older ones, and large baskets soon fill the slots, so those need more.
 _SEQUENCE_SLOTS, _SET_SLOTS = 20, 50
+# From this mean size, baskets are large.
+_LARGE_BASKET = 3
 # The weight of an item with the lowest rating. It is not 0, since the user did choose the item.
 _DISLIKED_WEIGHT = 0.1
 # A rating is a liked one from the middle of the scale up, or from this quantile if that is lower.
@@ -29,6 +31,18 @@ _MAX_LEAD = 30 * DAY
 def ages_of(seconds: Array) -> Array:
     """Lengths of time as ages. An unknown one is the greatest."""
     return np.fmin(np.log2(1 + np.maximum(seconds, 0) / 3600), MAX_AGE).astype(np.int32)
+
+
+def has_large_baskets(events: Events) -> bool:
+    """Whether people take several items at a time, as in a supermarket."""
+    return len(events) >= _LARGE_BASKET * arrays.ends_of_runs(events.column("baskets")).sum()
+
+
+def places_of(baskets: Array) -> Array:
+    """For [requests, slots] numbers of baskets, newest first: how many baskets back each is."""
+    places = np.zeros(baskets.shape, np.int32)
+    np.cumsum(baskets[:, 1:] != baskets[:, :-1], axis=1, out=places[:, 1:])
+    return places
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,11 +68,6 @@ class Clock:
         newest, newest_of_others = times.max(), times[is_other_user].max(initial=-np.inf)
         is_wrong = np.isfinite(newest_of_others) and newest > newest_of_others + _MAX_LEAD
         return cls(float(newest), float(newest_of_others if is_wrong else newest), min_age)
-
-
-def has_times(events: Events) -> bool:
-    """Whether the rows' times can tell any two of them apart."""
-    return bool(np.fmin.reduce(events.times) < np.fmax.reduce(events.times))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,9 +99,8 @@ class Window:
             ages = ages_of(np.diff(train.times)[np.diff(train.user_rows) == 0])
             clock = Clock.of(train, int(np.quantile(ages, _MIN_AGE_QUANTILE)) if len(ages) else 0)
         is_sequence = is_timed or train.sequence is not None
-        return cls(
-            _SEQUENCE_SLOTS if is_sequence else _SET_SLOTS, is_sequence, lowest, liked, clock
-        )
+        slots = _SEQUENCE_SLOTS if is_sequence and not has_large_baskets(train) else _SET_SLOTS
+        return cls(slots, is_sequence, lowest, liked, clock)
 
     def after(self, events: Events) -> Window:
         """The same window, with the clock of these rows."""
@@ -112,6 +120,10 @@ class Window:
         """Marks the times that are not after the newest row's."""
         return times <= self.clock.newest if self.clock else np.zeros(len(times), bool)
 
+    def seconds(self, times: Array) -> Array:
+        """The times of requests, with `NOW` as a real one; NaN with no clock."""
+        return np.where(times == NOW, self.clock.now if self.clock else np.nan, times)
+
     def weights(self, ratings: Array) -> Array:
         """How much items count in a history: less below a liked rating, and in full with none."""
         span = (self.liked_rating - self.lowest_rating) or 1
@@ -125,27 +137,26 @@ class Window:
         positions = np.where(is_filled, positions, 0)
         ages = np.zeros(positions.shape, np.int32)
         if self.clock:
-            ends = np.where(times == NOW, self.clock.now, times)
-            ages = np.maximum(ages_of(ends[:, None] - events.times[positions]), self.clock.min_age)
+            ages = ages_of(self.seconds(times)[:, None] - events.times[positions])
+            ages = np.maximum(ages, self.clock.min_age)
+        weights = self.weights(events.ratings[positions]) * events.column("strengths")[positions]
         return RecentItems(
             items=events.item_rows[positions],
-            weights=np.where(is_filled, self.weights(events.ratings[positions]), np.float32(0)),
+            weights=np.where(is_filled, weights, np.float32(0)),
             ages=np.where(is_filled, ages, np.int32(EMPTY)),
+            places=places_of(events.column("baskets")[positions]),
             lengths=lengths,
             times=times,
         )
 
     def of_requests(self, events: Events, requests: Requests) -> RecentItems:
-        """Each user's latest rows up to the time of their request, and then their session."""
-        starts, lengths = events.spans_of(requests.user_rows, until=requests.times)
+        """Each user's latest rows before their request, then their session, and then their cart."""
+        starts, lengths = requests.spans(events)
         positions = (starts + lengths)[:, None] - 1 - np.arange(self.slots)
         recent = self.read(events, positions, lengths, requests.times)
-        if not len(requests.session_items):
-            return recent
-        counts = np.bincount(requests.session_owners, minlength=len(requests))
-        return recent.followed_by(
-            counts, requests.session_items, self.clock.min_age if self.clock else 0
-        )
+        age = self.clock.min_age if self.clock else 0
+        recent = recent.followed_by(requests.sessions, age, is_basket=False)
+        return recent.followed_by(requests.carts, age, is_basket=True)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -154,8 +165,9 @@ class RecentItems:
 
     Attributes:
         items: [requests, slots] item rows.
-        weights: [requests, slots] from `Window.weights`; 0 for an empty slot.
+        weights: [requests, slots] by rating and kind; 0 for an empty slot.
         ages: [requests, slots] from `ages_of`, or `EMPTY`.
+        places: [requests, slots] how many baskets back each is. The newest basket's are 0.
         lengths: [requests] how many rows each user had by then, in the slots or not.
         times: [requests] Unix seconds, or `NOW`.
     """
@@ -163,6 +175,7 @@ class RecentItems:
     items: Array
     weights: Array
     ages: Array
+    places: Array
     lengths: Array
     times: Array
 
@@ -173,19 +186,23 @@ class RecentItems:
         """Some of the requests."""
         return RecentItems(*(values[rows] for values in vars(self).values()))
 
-    def followed_by(self, counts: Array, item_rows: Array, age: int) -> RecentItems:
-        """With each request's `counts` items just seen, which lie end to end and oldest first."""
+    def followed_by(self, added: ItemLists, age: int, *, is_basket: bool) -> RecentItems:
+        """With some more items, oldest first. They are one basket, or each is its own."""
+        if not len(added):
+            return self
+        counts = added.counts(len(self))
         old_slots = np.arange(self.items.shape[1]) - counts[:, None]  # Negative for a new item.
-        new_items = item_rows.take(arrays.starts_of(counts)[:, None] - 1 - old_slots, mode="clip")
+        ends = arrays.starts_of(counts)[:, None] - 1 - old_slots
 
         def shifted(old: Array, new: Array | int) -> Array:
             moved = np.take_along_axis(old, np.maximum(old_slots, 0), axis=1)
             return np.where(old_slots >= 0, moved, new).astype(old.dtype)
 
         return RecentItems(
-            items=shifted(self.items, new_items),
+            items=shifted(self.items, added.item_rows.take(ends, mode="clip")),
             weights=shifted(self.weights, 1),
             ages=shifted(self.ages, age),
+            places=places_of(shifted(self.places, -1 if is_basket else old_slots)),
             lengths=self.lengths + counts,
             times=self.times,
         )

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from r3_keras.data.holdout import Holdout
-from r3_keras.lists import batches, blend, network
+from r3_keras.lists import batches, network, reranker
 from r3_keras.lists.embedding import Embedding
 from r3_keras.lists.inputs import Inputs, Sources
-from r3_keras.lists.neighbours import Neighbours
 from r3_keras.lists.tables import ListTables
 from r3_keras.lists.validation import Validation
 from r3_keras.network import devices, keras, layers, loop, steps
@@ -80,8 +79,7 @@ class Training:
             if not len(validation):
                 return _describe(losses)
             machine.release_memory()
-            requests = validation.sample(self.tables(inputs, sources), is_brief=True)
-            ndcg = float(requests.ndcg(blend.NETWORK).mean())
+            ndcg = validation.network_ndcg(self.tables(inputs, sources))
             line = f"{_describe(losses)[1]}; the network's validation NDCG@10 {ndcg:.4f}"
             return -ndcg, line, {"val_ndcg": ndcg}
 
@@ -123,7 +121,7 @@ class Training:
         return layers.value(self.network.item_embedding(free_mask, sources.as_input()))
 
     def tables(self, inputs: Inputs, sources: Sources) -> ListTables:
-        """The network as it stands, with no other term blended in."""
+        """The network as it stands, under the re-ranker that training starts from."""
         items = len(inputs.is_cold)
         counts = inputs.past.counts(np.arange(items)[None], np.full(1, np.inf))[0]
         return ListTables(
@@ -134,10 +132,14 @@ class Training:
             counts=counts,
             median_counts=np.median(counts[~inputs.is_cold], axis=0),
             is_cold=inputs.is_cold,
-            is_promoted=inputs.is_cold & inputs.features.has_any & sources.fields,
+            is_new=np.zeros(items, bool),
+            is_promoted=np.zeros(items, bool),
+            repeat_rates=inputs.repeat_rates,
+            basket_sizes=inputs.basket_sizes,
+            complements=inputs.complements,
             followers=inputs.followers,
-            lookalikes=inputs.lookalikes if sources.fields else Neighbours.none(items),
-            blend=blend.NETWORK,
+            lookalikes=inputs.lookalikes,
+            reranker=reranker.Reranker.of_linear(reranker.START),
         )
 
     def embedding(self, inputs: Inputs, sources: Sources) -> Embedding:

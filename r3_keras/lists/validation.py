@@ -1,117 +1,189 @@
-"""The rows that the list model holds out, and the requests that they stand for.
-
-They are of two kinds. The newest rows are the future, which a shop asks about: nothing after them
-is known. Some users' last rows are requests in the past, with later rows by others. One future is
-one run of trends, so half of the past requests also get the counts of a while before.
-"""
+"""Judges the network on the held-out requests, and makes the re-ranker's examples of them."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from r3_keras.data import splits
+from r3_keras.data import baskets
 from r3_keras.data.events import Events
-from r3_keras.data.requests import Requests
-from r3_keras.lists import blend, popularity, recent, tables
+from r3_keras.data.requests import ItemLists
+from r3_keras.evaluation import list_metrics
+from r3_keras.lists import held_out, popularity, signals
+from r3_keras.lists.evidence import Evidence, ListLog
 from r3_keras.lists.inputs import Inputs
-from r3_keras.numerics import blocks, top
+from r3_keras.lists.reranker import Reranker
+from r3_keras.lists.tables import ListTables
+from r3_keras.numerics import arrays, blocks, top
 from r3_keras.numerics.arrays import Array
 
-# What is held out. More of either would steady the choices, and leave the first fit less to learn.
-_NEWEST_SHARE, _PAST_USERS = 0.04, 5000
-# With fewer requests than the first, every held-out row is one. The other two bound the time that
-# the blend takes, and that each epoch's check takes.
-_LEAST_REQUESTS, _MOST_REQUESTS, _REQUESTS_FOR_STOPPING = 500, 8000, 2500
-# A request is scored against this many other items, of which some are always the best by a rough
-# blend and some the most popular. They are drawn by the counts of one of a few periods.
-_OTHERS, _BEST, _POPULAR, _PERIODS = 96, 40, 12, 24
-# Stale counts lack up to this share of the rows, which is twice what the future holds.
-_MOST_LAG = 0.08
+K = 10
+# The requests that judge the network after each epoch. They bound the time that this takes.
+_REQUESTS_FOR_STOPPING = 2500
+# Factors on the network's scores. It may be too sure of itself, which the re-ranker puts right.
+_SHARPNESSES = (1.0, 0.85, 0.7, 0.55)
+# People come back for their own items if this share of the held-out rows are repeats. In files of
+# reviews it is a few hundredths at most, and in a shop's orders a third or more.
+_MIN_REPEAT_SHARE = 0.05
+# A repeat with a rating counts for less, since it may only be a change of mind.
+_RATED_REPEAT = 0.25
+# Requests that are scored at once by the re-ranker. Its hidden layer then takes about 30 MB.
+_BATCH = 1024
 
 
-def newest_rows(events: Events) -> Array:
-    """Marks the newest few hundredths of the rows, each counting as its user's do."""
-    if not recent.has_times(events):
-        return np.zeros(len(events), bool)
-    order = np.argsort(events.sort_times, kind="stable")
-    total = np.cumsum(popularity.user_weights(events)[events.user_rows[order]])
-    cut = events.sort_times[order[np.searchsorted(total, (1 - _NEWEST_SHARE) * total[-1])]]
-    return events.sort_times > cut
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Examples:
+    """Held-out requests with their candidates.
 
+    Attributes:
+        of_pairs: See `Signals`.
+        of_requests: The same.
+        is_valid: [requests, candidates].
+        relevance: [requests, candidates] the strength of each that was in the basket, or 0.
+        relevant_counts: [requests] how many items of the basket could have been listed.
+        user_rows: See `held_out.Questions`.
+        is_on_arrival: The same.
+    """
 
-def held_rows(events: Events) -> Array:
-    """Marks the `newest_rows`, and the last rows of a sample of the users."""
-    is_last, chosen = splits.validation_rows(events), np.zeros(len(events.users), bool)
-    users = np.unique(events.user_rows[is_last])
-    chosen[users[np.argsort(events.users.hashes()[users])[:_PAST_USERS]]] = True
-    held = newest_rows(events) | (is_last & chosen[events.user_rows])
-    return held if not held.all() else ~held
+    of_pairs: Array
+    of_requests: Array
+    is_valid: Array
+    relevance: Array
+    relevant_counts: Array
+    user_rows: Array
+    is_on_arrival: Array
+
+    def ndcg(self, reranker: Reranker) -> Array:
+        """Each request's NDCG at 10. It is exact, since no list has any but the candidates."""
+        ndcg = np.zeros(len(self.is_valid))
+        for batch in arrays.slices(len(ndcg), _BATCH):
+            scores = reranker.scores(self.of_pairs[batch], self.of_requests[batch])
+            best = np.argsort(np.where(self.is_valid[batch], -scores, np.inf), axis=1)[:, :K]
+            is_hit = np.take_along_axis(self.relevance[batch], best, 1) > 0
+            ndcg[batch] = np.nan_to_num(list_metrics.ndcg(is_hit, self.relevant_counts[batch], K))
+        return ndcg
+
+    @property
+    def is_reported(self) -> Array:
+        """Marks the requests that a model's validation figure is of."""
+        return self.is_on_arrival & (self.relevant_counts > 0)
+
+    def reported(self, ndcg: Array) -> float:
+        """Their mean."""
+        return float(ndcg[self.is_reported].sum() / max(self.is_reported.sum(), 1))
 
 
 class Validation:
-    """Requests for held-out rows, each asked as of its own time."""
+    """The held-out requests. Each sees the rows before it, whether those are held out or not.
+
+    Attributes:
+        questions: The requests, and their answers.
+        log: The training rows and the held-out ones.
+        lists_again: Whether they show that people come back for their own items.
+    """
 
     def __init__(self, held: Events, inputs: Inputs) -> None:
-        train, past = inputs.events, inputs.past
-        # Of a user's held-out rows with no training row between them, the first is the request.
-        lengths = train.spans_of(held.user_rows, until=inputs.window.times_of(held))[1]
-        asked = (np.diff(held.user_rows, prepend=-1) != 0) | (np.diff(lengths, prepend=0) != 0)
-        if asked.sum() < _LEAST_REQUESTS:
-            asked[:] = True
-        held = held.take(asked & ~inputs.is_cold[held.item_rows])
-        self._rows = held.take(np.argsort(held.pair_hashes())[:_MOST_REQUESTS])
-        self._train, self._past = train, past
-        times, rng = np.sort(train.sort_times), np.random.default_rng(0)
-        own = inputs.window.times_of(self._rows)
-        lags = (rng.random(len(self)) * _MOST_LAG * len(times)).astype(int)
-        before = times[np.maximum(np.searchsorted(times, own) - 1 - lags, 0)]
-        existed = past.counts(self._rows.item_rows[:, None], before)[:, 0, -1] > 1e-9
-        is_lagged = (own <= times[-1]) & (np.arange(len(self)) % 2 == 0)
-        self._times, self._counted = own, np.where(is_lagged & existed, before, own)
+        log, is_held = held_out.merged(inputs.events, held)
+        self._window, self._is_cold = inputs.window.after(log), inputs.is_cold
+        self.log = ListLog(log, inputs.half_lives)
+        self.questions = held_out.questions(log, is_held, self._window)
+        repeats = (baskets.repeats(log) * np.where(np.isnan(log.ratings), 1, _RATED_REPEAT))[
+            is_held
+        ]
+        self.lists_again = bool(repeats.sum() > _MIN_REPEAT_SHARE * len(repeats))
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.questions.requests)
 
-    def sample(self, model: tables.ListTables, *, is_brief: bool = False) -> blend.SampledRequests:
-        """Draws each request's other items, favouring those that might outrank the true one."""
-        chosen = np.argsort(self._counted[: _REQUESTS_FOR_STOPPING if is_brief else None])
-        rows, times, counted = (
-            self._rows.take(chosen),
-            self._times[chosen],
-            self._counted[chosen],
+    def _judged(self, tables: ListTables, judge: Callable[[Array, ItemLists], Array]) -> Array:
+        """The mean of `judge` of the network's scores and the relevant items, over a sample.
+
+        Only items that are new to the user and known to the network count.
+        """
+        tables, asked = dataclasses.replace(tables, window=self._window), self.questions
+        sample = np.unique(np.linspace(0, len(self) - 1, _REQUESTS_FOR_STOPPING).astype(int))
+
+        def of_block(block: slice) -> Array:
+            scores = Evidence(tables, self.log, asked.requests.take(sample[block])).network_scores()
+            relevant = asked.relevant.take(sample[block])
+            is_fair = np.isfinite(scores[relevant.owners, relevant.item_rows])
+            is_fair &= ~self._is_cold[relevant.item_rows]
+            relevant = ItemLists(relevant.owners[is_fair], relevant.item_rows[is_fair])
+            return judge(scores, relevant)[relevant.counts(len(scores)) > 0]
+
+        slices = blocks.for_dense_scores(len(sample), len(tables.vectors), K)
+        values = np.concatenate(list(blocks.in_parallel(of_block, slices)))
+        return values.sum(axis=0) / max(len(values), 1)
+
+    def network_ndcg(self, tables: ListTables) -> float:
+        """The network's own NDCG at 10."""
+
+        def ndcg(scores: Array, relevant: ItemLists) -> Array:
+            (requests, items), (owners, item_rows, _) = scores.shape, top.best(scores, K)
+            is_hit = np.isin(ItemLists(owners, item_rows).keys(items), relevant.keys(items))
+            hits = arrays.padded(owners, is_hit, requests, K) > 0
+            return list_metrics.ndcg(hits, relevant.counts(requests), K)
+
+        return float(self._judged(tables, ndcg))
+
+    def network_loss(self, tables: ListTables) -> float:
+        """Its softmax loss, at the best of `_SHARPNESSES`. This is steadier than its NDCG."""
+
+        def losses(scores: Array, relevant: ItemLists) -> Array:
+            own = scores[relevant.owners, relevant.item_rows]
+            means = arrays.group_means(relevant.owners, own, len(scores))
+            totals = [np.exp(each * scores).sum(axis=1) + 1e-30 for each in _SHARPNESSES]
+            return np.log(totals).T - np.outer(means, _SHARPNESSES)
+
+        return float(self._judged(tables, losses).min())
+
+    def examples(self, tables: ListTables) -> Examples:
+        """Every request's candidates, found as in serving, with their signals."""
+        tables = dataclasses.replace(tables, window=self._window, lists_again=self.lists_again)
+        asked, items = self.questions, len(tables.vectors)
+        # Where people come back, it must also learn how often they do so at once.
+        requests = dataclasses.replace(asked.requests, include_rated=self.lists_again)
+        assert requests.looks_ahead is not None
+        looks_ahead = requests.looks_ahead
+
+        def gather(block: slice) -> tuple[signals.Signals, Array, Array, Array]:
+            evidence = Evidence(tables, self.log, requests.take(block))
+            candidates = evidence.candidates()
+            found, is_valid = evidence.signals(candidates), candidates.is_valid
+            # The network has seen items that did not exist yet when a request looked ahead.
+            log_counts = found.of_pairs[:, :, signals.OF_PAIRS.index("popularity_all")]
+            exists = log_counts > popularity.log_counts(np.array(1e-6))
+            is_valid = is_valid & (exists | ~looks_ahead[block, None])
+            answers = slice(*np.searchsorted(asked.relevant.owners, [block.start, block.stop]))
+            relevant = asked.relevant.take(np.arange(block.start, block.stop))
+            relevance, (hits, cells) = (
+                np.zeros(is_valid.shape, np.float32),
+                candidates.find_pairs(relevant),
+            )
+            relevance.ravel()[cells] = asked.strengths[answers][hits]
+            hidden = evidence.barred if self.lists_again else evidence.not_new
+            is_listable = ~np.isin(relevant.keys(items), hidden.keys(items))
+            counts = np.bincount(relevant.owners[is_listable], minlength=len(is_valid))
+            return found, is_valid, relevance * is_valid, counts
+
+        gathered = list(blocks.in_parallel(gather, blocks.for_dense_scores(len(self), items, K)))
+        found, is_valid, relevance, counts = zip(*gathered, strict=True)
+        return Examples(
+            of_pairs=_stacked([each.of_pairs for each in found]),
+            of_requests=np.concatenate([each.of_requests for each in found]),
+            is_valid=_stacked(is_valid),
+            relevance=_stacked(relevance),
+            relevant_counts=np.concatenate(counts),
+            user_rows=asked.user_rows,
+            is_on_arrival=asked.is_on_arrival,
         )
-        every = model.window.of_requests(
-            self._train, Requests(user_rows=rows.user_rows, times=times)
-        )
-        # The draw can do with the counts of a period's middle; the terms get the exact ones.
-        step = len(rows) // _PERIODS + 1
-        rough = counted[np.minimum(np.arange(len(rows)) // step * step + step // 2, len(rows) - 1)]
-        popular = top.largest(model.counts.T[-1:], 4 * _POPULAR)[0]
-        proposal, rng = dataclasses.replace(model, blend=blend.PROPOSAL), np.random.default_rng(0)
-        count = min(_OTHERS, len(rows.items))
-        terms = np.empty((len(rows), 1 + count, tables.TERMS), np.float32)
-        importance = np.ones((len(rows), 1 + count), np.float32)
-        noise = rng.gumbel(size=2 * len(rows.items)).astype(np.float32)
-        noises = np.lib.stride_tricks.sliding_window_view(noise, len(rows.items))
-        for part in blocks.for_dense_scores(len(rows), len(rows.items), count):
-            asked, each = every.take(part), np.arange(part.stop - part.start)[:, None]
-            scores = proposal.scores(dataclasses.replace(asked, times=rough[part]), self._past)
-            scores[self._train.items_of(rows.user_rows[part])] = -np.inf
-            scores[each[:, 0], rows.item_rows[part]] = -np.inf
-            keys = scores + noises[rng.integers(0, len(noises), len(asked))]
-            # The strongest rivals are always in, since a sampled rank is far too often a top one.
-            liked = np.isfinite(scores[:, popular]) * model.counts[popular, -1]
-            sure = np.c_[top.largest(scores, _BEST), popular[top.largest(liked, _POPULAR)]]
-            keys[each, sure] = scores[each, sure] = scores[each, sure] + 1000
-            others = top.largest(keys, count)
-            bar = keys[each, others].min(axis=1, keepdims=True)
-            with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-                drawn = -1 / np.expm1(-np.exp(scores[each, others] - bar))
-            importance[part, 1:] = np.where(keys[each, others] > bar, drawn, 0)
-            items = np.c_[rows.item_rows[part], others]
-            counts = self._past.counts(items, counted[part])
-            importance[part, 1:] *= (counts[:, 1:, -1] > 1e-9) | (counted == times)[part, None]
-            terms[part] = model.terms(asked, items, counts)
-        contexts = model.contexts(every)
-        contexts[(counted < times) & (every.lengths > 0), tables.CONTEXTS.index("stale counts")] = 1
-        return blend.SampledRequests(terms, contexts, importance)
+
+
+def _stacked(parts: Sequence[Array]) -> Array:
+    """Blocks of [requests, candidates, ...] one above the other, padded with zeros."""
+    shape = sum(map(len, parts)), max(part.shape[1] for part in parts), *parts[0].shape[2:]
+    whole, start = np.zeros(shape, parts[0].dtype), 0
+    for part in parts:
+        whole[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+    return whole

@@ -10,6 +10,7 @@ from r3_keras.data import catalogue, ids
 from r3_keras.data.keywords import Keywords
 from r3_keras.data.requests import Requests
 from r3_keras.lists import reasons as list_reasons
+from r3_keras.model import sentences
 from r3_keras.model.model import Model
 from r3_keras.model.options import ListOptions
 from r3_keras.ratings import answers
@@ -35,7 +36,7 @@ class Reason:
         item: Its ID.
         title: Its title in the catalogue, or else its ID.
         share: How far the explained item's score falls without it.
-        liked: False if the user rated it low.
+        liked: Whether the user gave it a good rating.
         shared: The categories, and the telling words of their reviews, that the two share.
     """
 
@@ -58,7 +59,7 @@ class Explanation:
             "scale", the change made by the link and by clipping. Empty with no ratings.
         prediction: The predicted rating, if the model has ratings.
         because: The recent items that lift it most on the user's list.
-        reason: Those in a sentence; None with no list model.
+        reason: Why it is on the list, in a sentence; None with no list model.
         kind: What `words` holds: "keywords", which set the item's reviews apart; "attention",
             the phrases that the paper's review head attends to; or "none".
         words: With their weights.
@@ -157,26 +158,16 @@ def _shared(model: Model, words: Keywords | None, pair: list[int], top: int) -> 
     return found[:top]
 
 
-def _reasons(
-    model: Model, request: Requests, item_row: int, words: Keywords | None, top: int
-) -> list[Reason]:
-    return [
-        Reason(
-            item=model.items.strings(np.array([cause.item_row]))[0],
-            title=model.catalogue.titles(np.array([cause.item_row]))[0],
-            share=cause.fall,
-            liked=cause.liked,
-            shared=_shared(model, words, [item_row, cause.item_row], top),
-        )
-        for cause in list_reasons.causes(model.recommender, request, item_row)
-    ]
-
-
-def _sentence(reasons: list[Reason]) -> str:
-    if not reasons:
-        return "No one recent item lifts it; it stands on its popularity and the whole history."
-    verb = "liked" if all(reason.liked for reason in reasons) else "had"
-    return f"Because you {verb} {' and '.join(reason.title for reason in reasons)}"
+def _reason(
+    model: Model, request: Requests, cause: list_reasons.Cause, shared: list[str]
+) -> Reason:
+    return Reason(
+        item=model.items.strings(np.array([cause.item_row]))[0],
+        title=model.catalogue.titles(np.array([cause.item_row]))[0],
+        share=cause.fall,
+        liked=sentences.verb(model, request, cause.item_row) == "liked",
+        shared=shared,
+    )
 
 
 def explain(
@@ -185,6 +176,7 @@ def explain(
     user: str | None = None,
     *,
     after: ids.Ids | None = None,
+    cart: ids.Ids | None = None,
     at: object = None,
     top: int = 10,
     words: Keywords | None = None,
@@ -194,13 +186,20 @@ def explain(
     user_rows, item_row = model.users.rows([user]), int(model.items.rows([item])[0])
     if item_row == ids.UNKNOWN:
         raise _unknown("item", item)
-    if user is not None and user_rows[0] == ids.UNKNOWN and after is None:
+    if user is not None and user_rows[0] == ids.UNKNOWN and after is None and cart is None:
         raise _unknown("user", user)
     words, reasons, sentence = words or model.parts.keywords.get(), [], None
-    if model.lists and model.history and (user is not None or after is not None):
-        options = ListOptions(at=at, after=None if after is None else [after])
-        reasons = _reasons(model, options.requests(model, user_rows), item_row, words, top)
-        sentence = _sentence(reasons)
+    if model.lists and model.history:
+        options = ListOptions(
+            at=at, after=None if after is None else [after], cart=None if cart is None else [cart]
+        )
+        request = options.requests(model, user_rows)
+        causes = list_reasons.causes(model.recommender, request, item_row)
+        reasons = [
+            _reason(model, request, cause, _shared(model, words, [item_row, cause.item_row], top))
+            for cause in causes
+        ]
+        sentence = sentences.of(model, request, item_row, causes)
     # A model with neither tables nor lists is refused by `_terms`.
     terms = _terms(model, user_rows[0], item_row) if model.parts.ratings or not model.lists else {}
     return Explanation(

@@ -10,6 +10,9 @@ import numpy as np
 
 from r3_keras.data import times
 from r3_keras.data.facts import Json
+from r3_keras.lists import query
+from r3_keras.lists.neighbours import Neighbours
+from r3_keras.model import old_blend
 from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Arrays
 from r3_keras.storage import folder
@@ -39,12 +42,11 @@ _NAMES_FROM_2 = {
         r"(user|item)\.trained": r"ratings.solver.\1.is_trained",
     },
     "lists": {
-        r"vectors|half_lives|counts|blend|(followers|lookalikes)\..+": r"lists.tables.\g<0>",
+        r"vectors|half_lives|counts|(followers|lookalikes)\..+": r"lists.tables.\g<0>",
         r"query\.gate|window\.(slots|is_sequence)": r"lists.tables.\g<0>",
         r"least_counts": "lists.tables.median_counts",
         r"is_young": "lists.tables.is_cold",
         r"is_favoured": "lists.tables.is_promoted",
-        r"young_bonus": "lists.tables.cold_bonus",
         r"query\.slots": "lists.tables.query.slot_logits",
         r"query\.gaps": "lists.tables.query.age_logits",
         r"query\.hidden": "lists.tables.query.hidden_kernel",
@@ -120,6 +122,7 @@ def _from_2(stored: folder.Stored) -> folder.Stored:
         new["history"] |= _standardisation_from_2(old["history"], "ratings.solver")
     if "lists" in old:
         new["lists"] |= arrays.prefixed("lists.tables.window", _window_from_2(old["lists"]))
+        new["lists"] |= arrays.prefixed("lists.tables", _scoring_from_2(old["lists"], stored.info))
         new["lists"]["lists.embedding.uses_text"] = np.array(stored.info["lists"]["uses_text"])
     if "text" in old:
         new["text"] |= _text_prior_from_2(old["text"])
@@ -147,6 +150,7 @@ def _log_from_2(history: Arrays) -> Arrays:
     return {
         "history.events.user_rows": np.repeat(np.arange(len(counts), dtype=np.int32), counts),
         "history.events.is_latest": np.ones(counts.sum(), bool),
+        "history.is_ordered": np.array(True),  # Its lists learnt rows of one time as a sequence.
     }
 
 
@@ -158,6 +162,26 @@ def _window_from_2(lists: Arrays) -> Arrays:
         window["clock.newest"], window["clock.min_age"] = newest, lists["window.shortest_gap"]
         window["clock.now"] = np.fmin(lists["window.present"], newest)
     return window
+
+
+def _scoring_from_2(lists: Arrays, info: Json) -> Arrays:
+    """Version 2 scored every item by a blend, and hid each user's own."""
+    reranker = old_blend.as_reranker(lists["blend"], has_clock=not np.isnan(lists["window.newest"]))
+    # It took its bonus down where over a tenth as many items were promoted as had rows.
+    crowding = max(10 * lists["is_favoured"].sum() / max((~lists["is_young"]).sum(), 1), 1)
+    bonus, items = lists["young_bonus"], len(lists["vectors"])
+    scoring = arrays.prefixed("reranker", vars(reranker)) | {
+        "repeat_rates": np.zeros(items, np.float32),
+        "basket_sizes": np.zeros(items, np.float32),
+        **arrays.prefixed("complements", vars(Neighbours.none(items))),
+        "is_new": lists["is_favoured"],
+        "lists_again": np.array(False),
+        "bonuses": np.full(2, bonus - np.log(crowding) if bonus else 0.0),
+    }
+    if not info["lists"]["is_personal"]:  # The network must then propose the popular items.
+        scoring["query.gate"] = query.POPULARITY_GATE
+        scoring["query.gate_by_age"] = np.zeros_like(lists["query.gate_shifts"])
+    return scoring
 
 
 def _text_prior_from_2(text: Arrays) -> Arrays:

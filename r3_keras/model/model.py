@@ -10,6 +10,7 @@ import numpy as np
 from r3_keras import errors
 from r3_keras.data import ids
 from r3_keras.data.requests import Requests
+from r3_keras.lists.evidence import ListLog
 from r3_keras.lists.recommender import Recommender
 from r3_keras.model.contents import Contents
 from r3_keras.model.options import Filters, ListOptions
@@ -49,14 +50,15 @@ class Model(Contents):
         what is popular now, and `knows` tells which users those are.
 
         Args:
-            users: User IDs, or None for visitors known only by `after`.
+            users: User IDs, or None for visitors known only by `after` or `cart`.
             k: The most items for each user.
             show: Catalogue fields to add to each pair.
             **options: The fields of `ListOptions`.
         """
         chosen = errors.made(ListOptions, "recommend", options)
         if users is None:
-            users = [""] * (1 if chosen.after is None else len(chosen.after))
+            given = chosen.cart if chosen.after is None else chosen.after
+            users = [""] * (1 if given is None else len(given))
         requests = chosen.requests(self, self.users.rows(users))
         return self._as_lists(len(requests), self.recommend_blocks(requests, k, chosen.by), show)
 
@@ -90,7 +92,9 @@ class Model(Contents):
             raise errors.InputError(
                 "This model has no list model; train again, or order by rating."
             )
-        return Recommender(self.lists, self.parts.history.require("recommend"), self.ratings)
+        history = self.parts.history.require("recommend")
+        log = ListLog(history.wanted, self.lists.half_lives, history.disliked)
+        return Recommender(self.lists, log, self.ratings)
 
     def recommend_blocks(
         self, requests: Requests, k: int, by: str | None = None
@@ -102,7 +106,9 @@ class Model(Contents):
         if by != "rating":
             return self.recommender.lists(requests, k)
         tables = self.folded("recommend")
-        history = None if requests.include_rated else self.parts.history.require("recommend")
+        if requests.only == "again":
+            raise errors.InputError("only again needs the list model's order; drop by rating.")
+        history = None if requests.lists_own(False) else self.parts.history.require("recommend")
         if requests.allowed is None:
             search = self._search_by_rating
         else:

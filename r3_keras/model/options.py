@@ -7,7 +7,7 @@ import numpy as np
 
 from r3_keras import errors
 from r3_keras.data import ids, times
-from r3_keras.data.requests import Requests
+from r3_keras.data.requests import ItemLists, Requests
 from r3_keras.model.contents import Contents
 from r3_keras.numerics.arrays import Array
 
@@ -56,26 +56,34 @@ class ListOptions(Filters):
         by: "next" orders by what the user will want next, and "rating" by predicted rating.
         at: The time of the request, or one for each user; by default just after the newest row.
         after: For each user, a list of the items just seen, oldest first.
-        include_rated: Allows the items in the user's history and session.
+        cart: For each user, a list of the items in their cart. The list is what goes with those.
+        only: "new" lists only what the user has not had, and "again" only what they have. By
+            default, their own items are listed if people come back for them.
+        include_rated: Allows the items in the user's history and session in any case.
     """
 
     by: str | None = None
     at: object = None
     after: Sequence[ids.Ids] | None = None
+    cart: Sequence[ids.Ids] | None = None
+    only: str | None = None
     include_rated: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         errors.one_of((None, *ORDERS), by=self.by)
+        errors.one_of((None, "new", "again"), only=self.only)
+        if self.only == "new" and self.include_rated:
+            raise errors.InputError("only new and include_rated contradict each other; drop one.")
 
     def requests(self, model: Contents, user_rows: Array) -> Requests:
         """A request for each of these rows of the model's users."""
-        session_owners, session_items = self._sessions(len(user_rows), model.items)
         return Requests(
             user_rows=user_rows,
             times=self._times(len(user_rows), model.schema.time_unit),
-            session_owners=session_owners,
-            session_items=session_items,
+            sessions=item_lists("after", self.after, len(user_rows), model.items),
+            carts=_as_sets(item_lists("cart", self.cart, len(user_rows), model.items), model.items),
+            only=self.only,
             allowed=self.allowed(model),
             include_rated=self.include_rated,
         )
@@ -87,15 +95,27 @@ class ListOptions(Filters):
             raise errors.InputError(f"Give one time, or one for each user; got {len(given)}.")
         return np.resize(given, users)
 
-    def _sessions(self, users: int, items: ids.IdIndex) -> tuple[Array, Array]:
-        """(Position of the user, item row) of every known item in `after`."""
-        if self.after is None:
-            return np.empty(0, np.int64), np.empty(0, np.int64)
-        are_lists = all(np.iterable(each) and not isinstance(each, str) for each in self.after)
-        if len(self.after) != users or not are_lists:
-            raise errors.InputError(
-                f"after must hold one list of items for each of the {users} user(s)."
-            )
-        owners = np.repeat(np.arange(users), [len(session) for session in self.after])
-        item_rows = items.rows([item for session in self.after for item in session])
-        return owners[item_rows >= 0], item_rows[item_rows >= 0]
+
+def item_lists(
+    name: str, given: Sequence[ids.Ids] | None, users: int, items: ids.IdIndex
+) -> ItemLists:
+    """The known items of one list for each user."""
+    if given is None:
+        return ItemLists()
+    are_lists = all(np.iterable(each) and not isinstance(each, str) for each in given)
+    if len(given) != users or not are_lists:
+        raise errors.InputError(
+            f"{name} must hold one list of items for each of the {users} user(s)."
+        )
+    owners = np.repeat(np.arange(users), [len(each) for each in given])
+    item_rows = items.rows([item for each in given for item in each])
+    return ItemLists(owners[item_rows >= 0], item_rows[item_rows >= 0])
+
+
+def _as_sets(lists: ItemLists, items: ids.IdIndex) -> ItemLists:
+    """Each item once, whatever the order that they were given in."""
+    return (
+        ItemLists(*np.divmod(np.unique(lists.keys(len(items))), len(items)))
+        if len(lists)
+        else lists
+    )

@@ -54,7 +54,7 @@ class Parts:
             ratings=self.ratings and self.ratings.without(removal),
             unfolded=self.unfolded and self.unfolded.without(removal),
             lists=self.lists.map(lambda lists: lists.without(removal)),
-            history=self.history.map(lambda history: History(removal.remaining(history.events))),
+            history=InHistoryFile(removal.after),
             catalogue=self.catalogue.map(lambda catalogue: catalogue.for_items(removal.items)),
             keywords=self.keywords.map(lambda keywords: keywords.without(removal)),
             attention=self.attention.map(lambda attention: attention.without(removal)),

@@ -68,6 +68,15 @@ def grown(values: Array, size: int, fill: Array | float = 0) -> Array:
     return np.concatenate([values, extra])
 
 
+def padded(owners: Array, values: Array, rows: int, width: int) -> Array:
+    """[rows, at most `width`] of each owner's first values, and then -1. `owners` must rise."""
+    counts = np.bincount(owners, minlength=rows)
+    is_filled = np.arange(min(max(int(counts.max(initial=0)), 1), width)) < counts[:, None]
+    grid = np.full(is_filled.shape, -1)
+    grid[is_filled] = values[places_in_runs(counts) < width]
+    return grid
+
+
 def unit_rows(table: Array) -> Array:
     """Each row at length 1, or 0 if it was, in single precision."""
     lengths = np.linalg.norm(table, axis=1, keepdims=True)

@@ -59,7 +59,9 @@ def for_tiled_search(requests: int, k: int) -> Iterator[slice]:
     return arrays.slices(requests, max(min(_MAX_ENTRIES // k, _MAX_REQUESTS), 1))
 
 
-def in_parallel(work: Callable[[slice], Block], slices: Iterable[slice]) -> Iterator[Block]:
+def in_parallel[Result](
+    work: Callable[[slice], Result], slices: Iterable[slice]
+) -> Iterator[Result]:
     """`map`, on every core where there are several blocks and BLAS can be held to one thread."""
     slices = list(slices)
     if len(slices) < 2 or not importlib.util.find_spec("threadpoolctl"):

@@ -16,6 +16,9 @@ from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
 
 _CHUNK = 6000  # Regressions solved at once. A power of 2 would make transposes thrash the cache.
+# As a share of its diagonal entry. A smaller pivot is lost in single precision's rounding, and may
+# come out negative: that happens where thousands of an ID's rows have the same vector.
+_MIN_PIVOT = 1e-4
 
 
 class Pairs(Protocol):
@@ -138,6 +141,7 @@ def _factor(gram: Array, right: Array, diagonal: Array) -> Array:
         column[:-1], column[-1] = gram[start : start + width - at], right[at]
         if at:
             column -= np.einsum("ikn,kn->in", lower[at:, :at], lower[at, :at])
+            np.maximum(column[0], _MIN_PIVOT * gram[start], out=column[0])
         column /= np.sqrt(column[0])
     return lower
 

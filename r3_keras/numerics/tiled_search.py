@@ -3,10 +3,8 @@
 Each vector begins with a few bias columns, which are large for items that most queries like. Items
 are scanned from the largest bias down. A query skips a tile when an upper bound on its scores there
 cannot beat the k-th best that it has: the bias columns at their best, plus the Cauchy-Schwarz bound
-on the other columns, plus its largest adjustment in the tile.
+on the other columns.
 """
-
-import dataclasses
 
 import numpy as np
 
@@ -17,27 +15,6 @@ from r3_keras.numerics.arrays import Array
 _TILE_ITEMS = 1024
 # Bounds are raised by these shares, so that rounding in single precision skips no winner.
 _NORM_MARGIN, _BOUND_MARGIN = 1e-3, 1e-5
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Adjustments:
-    """Amounts to add to some scores. A pair has at most one finite amount, and -inf bars it."""
-
-    owners: Array
-    item_rows: Array
-    amounts: Array
-
-    @classmethod
-    def barring(cls, owners: Array, item_rows: Array) -> Adjustments:
-        """Leaves these items off their owners' lists."""
-        return cls(owners, item_rows, np.full(len(owners), -np.inf, np.float32))
-
-    def __add__(self, other: Adjustments) -> Adjustments:
-        return Adjustments(
-            np.append(self.owners, other.owners),
-            np.append(self.item_rows, other.item_rows),
-            np.append(self.amounts, other.amounts).astype(np.float32),
-        )
 
 
 class TiledSearch:
@@ -56,7 +33,7 @@ class TiledSearch:
         self._extremes = np.maximum.reduceat(np.c_[bias, -bias, norms], tile_starts)
 
     def _upper_bounds(self, queries: Array, tile_size: int) -> Array:
-        """[tiles, queries] bounds on the unadjusted scores."""
+        """[tiles, queries] bounds on the scores."""
         starts = np.arange(0, len(self._extremes), tile_size // _TILE_ITEMS)
         extremes = np.maximum.reduceat(self._extremes, starts)
         bias = queries[:, : self._biases]
@@ -64,24 +41,20 @@ class TiledSearch:
         bounds = extremes @ np.c_[np.maximum(bias, 0), np.maximum(-bias, 0), norms].T
         return bounds + _BOUND_MARGIN * np.abs(bounds)
 
-    def best(self, queries: Array, adjustments: Adjustments, k: int) -> top.Winners:
-        """The `k` best items for each of [queries, width], with their adjusted scores."""
+    def best(self, queries: Array, hidden: tuple[Array, Array], k: int) -> top.Winners:
+        """The `k` best items for each of [queries, width], but for the `hidden` (query, item)."""
         tile_size = (2 * k // _TILE_ITEMS + 1) * _TILE_ITEMS  # The first tile must fill a list.
         tiles = list(arrays.slices(len(self._vectors), tile_size))
 
-        # Group the adjustments by tile. Integers of 16 bits or fewer sort in linear time.
-        places = self._places[adjustments.item_rows]
+        # Group the hidden pairs by tile. Integers of 16 bits or fewer sort in linear time.
+        places = self._places[hidden[1]]
         tile_numbers = (places // tile_size).astype(np.min_scalar_type(-len(tiles) - 1))
         order = np.argsort(tile_numbers, kind="stable")[np.count_nonzero(places < 0) :]
-        owners, amounts = adjustments.owners[order], adjustments.amounts[order]
+        owners = hidden[0][order]
         places, tile_numbers = places[order], tile_numbers[order].astype(np.int64)
         starts = np.searchsorted(tile_numbers, np.arange(len(tiles) + 1))
 
         bounds = self._upper_bounds(queries, tile_size)
-        largest_amounts = np.zeros(bounds.size, bounds.dtype)
-        np.maximum.at(largest_amounts, tile_numbers * len(queries) + owners, amounts)
-        bounds += largest_amounts.reshape(bounds.shape)
-
         leaders = _Leaders(len(queries), k)
         for number, tile in enumerate(tiles):
             is_active = bounds[number] >= leaders.thresholds
@@ -91,7 +64,7 @@ class TiledSearch:
                 applied = in_tile.start + np.flatnonzero(is_active[owners[in_tile]])
                 score_rows = (np.cumsum(is_active) - 1)[owners[applied]]
                 cells = score_rows * scores.shape[1] + places[applied] - tile.start
-                np.add.at(scores.ravel(), cells, amounts[applied])
+                scores.ravel()[cells] = -np.inf
                 leaders.add(active, scores, tile.start)
             if (number + 1).bit_count() == 1:  # Thresholds rise ever more slowly.
                 leaders.prune()

@@ -1,22 +1,13 @@
 """Exact top-k of each row of a matrix of scores."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from r3_keras.numerics.arrays import Array
 
 # The winners, by row and then best first: each one's row, its column and its score.
 Winners = tuple[Array, Array, Array]
-# From some rows and a size, to [rows, size] columns that have the largest scores, and the scores.
-Shortlist = Callable[[Array, int], tuple[Array, Array]]
-# From some rows and [rows, size] columns, to what their scores lose, which is 0 or more.
-Penalty = Callable[[Array, Array], Array]
-
 # Below these, the extra pass of `largest` costs more than it saves.
 _MIN_GROUP_SIZE, _MIN_SCORES = 3, 4000
-# A first shortlist of 2k and this many more seldom has to grow. When it must, it grows fourfold.
-_SPARE_PLACES, _GROWTH = 16, 4
 
 
 def largest(scores: Array, count: int) -> Array:
@@ -40,37 +31,10 @@ def largest(scores: Array, count: int) -> Array:
     return candidates[each_row, np.argpartition(candidate_scores, -count, axis=1)[:, -count:]]
 
 
-def best(scores: Array, k: int, penalty: Penalty | None = None) -> Winners:
-    """Each row's `k` best finite scores, less any penalty. A tie goes to the first column."""
-
-    def shortlist(rows: Array, size: int) -> tuple[Array, Array]:
-        wanted = scores if len(rows) == len(scores) else scores[rows]
-        columns = np.sort(largest(wanted, size), axis=1)
-        return columns, wanted[np.arange(len(wanted))[:, None], columns]
-
-    return best_of(shortlist, scores.shape, k, penalty)
-
-
-def best_of(
-    shortlist: Shortlist, shape: tuple[int, ...], k: int, penalty: Penalty | None
-) -> Winners:
-    """`best`, for a matrix of this shape that is known only through its shortlists.
-
-    The penalty is computed for a shortlist alone, which grows until nothing outside it can win.
-    """
-    rows, columns = shape
-    k = min(k, columns)
-    best_columns, best_scores = np.empty((rows, k), np.int64), np.empty((rows, k))
-    open_rows, size = np.arange(rows), k if penalty is None else 2 * k + _SPARE_PLACES
-    while len(open_rows):
-        candidates, scores = shortlist(open_rows, min(size, columns))
-        penalised = scores if penalty is None else scores - penalty(open_rows, candidates)
-        order = np.argsort(-penalised, axis=1, kind="stable")[:, :k]
-        cells = np.arange(len(open_rows))[:, None], order
-        best_columns[open_rows], best_scores[open_rows] = candidates[cells], penalised[cells]
-        if size >= columns:
-            break
-        open_rows = open_rows[best_scores[open_rows, -1] < scores.min(axis=1)]
-        size *= _GROWTH
+def best(scores: Array, k: int) -> Winners:
+    """Each row's `k` best finite scores. A tie goes to the first column."""
+    each_row, columns = np.arange(len(scores))[:, None], np.sort(largest(scores, k), axis=1)
+    columns = columns[each_row, np.argsort(-scores[each_row, columns], axis=1, kind="stable")]
+    best_scores = scores[each_row, columns]
     owners, places = np.nonzero(np.isfinite(best_scores))
-    return owners, best_columns[owners, places], best_scores[owners, places]
+    return owners, columns[owners, places], best_scores[owners, places]

@@ -26,12 +26,17 @@ def highest_rated(
     requests: Requests,
     k: int,
 ) -> Iterator[blocks.Block]:
-    """Yields the `k` items that each user would rate highest, before clipping to the scale."""
+    """Yields the `k` items that each user would rate highest, before clipping to the scale.
+
+    With no `history`, a user's own items may be among them.
+    """
 
     def answer(block: slice) -> blocks.Block:
         some = requests.take(block)
-        hidden = tiled_search.Adjustments.barring(*some.hidden(history))
-        owners, item_rows, products = search.best(tables.vectors[0][some.user_rows], hidden, k)
+        hidden = some.carts + some.own_items(history.events) if history else some.carts
+        owners, item_rows, products = search.best(
+            tables.vectors[0][some.user_rows], (hidden.owners, hidden.item_rows), k
+        )
         return blocks.Block.of(block, owners, item_rows, tables.to_ratings(products))
 
     return blocks.in_parallel(answer, blocks.for_tiled_search(len(requests), k))

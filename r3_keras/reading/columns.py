@@ -42,6 +42,17 @@ _NAMES = {
         "date reviewdate reviewtime createdat",
     ),
     "text": ("text reviewtext reviewbody", "review body comment comments content reviewcontent"),
+    # An export often has several of these, which say the same. So each is a group of its own.
+    "order": (
+        *("orderid", "order", "invoiceno", "invoiceid", "invoice", "basketid", "basket"),
+        *("transactionid", "ordernumber", "orderno", "receiptid"),
+    ),
+    "session": ("sessionid", "session", "usersession", "visitid"),
+    "quantity": ("quantity", "qty", "lineitemquantity", "qtyordered"),
+    "kind": (
+        *("eventtype", "event", "eventname", "kind", "actiontype", "action", "behaviortype"),
+        *("interactiontype", "orderstatus", "financialstatus"),
+    ),
 }
 # Further parts of a review. The last two names count only beside another part.
 _TEXT_PARTS = (
@@ -146,6 +157,8 @@ def choose(names: Sequence[str], reading: options.Reading) -> dict[str, int]:
         ]
         if (is_required and not found) or (absent and not is_required):
             missing[role] = f"no {role} column" + "".join(f" {errors.quote(n)}" for n in absent)
+    if {"order", "session"} & chosen.keys() and not reading.options.named("user"):
+        missing.pop("user", None)  # Then everyone is a one-off visitor.
     if missing:
         flags = " and ".join(f"--{role}-column" for role in missing)
         headless = "" if likeness(names, reading) else " With no header, pass --columns."

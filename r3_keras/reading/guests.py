@@ -22,7 +22,7 @@ _NAMES = (
 
 
 def told_apart(reviews: Events) -> Events:
-    """Makes each such row a user of its own, named after its content so that order is no matter."""
+    """Makes each such order, or else row, a user of its own, with a name made from its content."""
     names = columnar.id_strings(reviews.users)
     # A lone "user" or "customer" may well be one account's name.
     is_shared = cells.mask(pc.match_substring_regex(names, _NAMES)) & ~cells.mask(
@@ -36,14 +36,18 @@ def told_apart(reviews: Events) -> Events:
     guests, seen = reviews.take(rows), collections.Counter[str]()
     ratings = np.nan_to_num(guests.ratings, nan=np.inf)
     hashes = arrays.hash_rows(guests.pair_hashes(), guests.sort_times, ratings, guests.text_hashes)
-    own = []
-    for name, code in zip(guests.users.strings(guests.user_rows), hashes.tolist(), strict=True):
-        seen[name := f"{name} #{code:016x}"] += 1
-        own.append(f"{name}-{seen[name]}")
+    orders, own = guests.column("orders").tolist(), []
+    shared_names = guests.users.strings(guests.user_rows)
+    for name, code, order in zip(shared_names, hashes.tolist(), orders, strict=True):
+        seen[name := f"{name} #{order or code:016x}"] += 1
+        own.append(name if order else f"{name}-{seen[name]}")
     logging.warning(
         "%d row(s) are by %s, which is many people; each is kept as a one-off user.",
         *(len(rows), " or ".join(map(errors.quote, names.filter(is_shared)[:5]))),
     )
-    users, user_rows = reviews.users.union(ids.IdIndex.of(sorted(own))), reviews.user_rows.copy()
+    users, user_rows = (
+        reviews.users.union(ids.IdIndex.of(sorted(set(own)))),
+        reviews.user_rows.copy(),
+    )
     user_rows[rows] = users.rows(own)
     return dataclasses.replace(reviews, users=users, user_rows=user_rows).compact()

@@ -7,7 +7,7 @@ import numpy as np
 
 from r3_keras.data import repeats, splits
 from r3_keras.data.facts import Json
-from r3_keras.reading import catalogues, options, reader, sources
+from r3_keras.reading import catalogues, options, reader, shop_columns, sources
 
 
 def inspect(
@@ -33,6 +33,9 @@ def inspect(
         "rows_with_text": int(np.count_nonzero(reviews.text_hashes)),
         "first_time": int(times.min() // 1) if len(times) else None,
         "last_time": int(times.max() // 1) if len(times) else None,
+        "orders": None if reviews.orders is None else len(np.setdiff1d(reviews.orders, 0)),
+        "rows_by_visitors": sum(reading.visitors for reading in readings),
+        "kinds": shop_columns.kinds_found(readings),
         "histogram": _histogram(rated),
         "density": len(merged) / (len(reviews.users) * len(reviews.items)),
         "leaks": {

@@ -146,10 +146,12 @@ def _names_in(records: pa.Array, reading: options.Reading) -> dict[str, Path]:
 def _with_columns(
     blocks: Iterable[Records], reading: options.Reading
 ) -> Iterator[tuple[Records, dict[str, Path]]]:
-    """Adds each role's path. Keys are sought until every role has one: text may start late."""
+    """Adds each role's path. A review's roles are sought until found, as text may start late."""
     paths: dict[str, Path] = {}
     for records, numbers in blocks:
-        if len(records) and not reading.columns.keys() >= set(reading.roles):
+        if len(records) and not reading.columns.keys() >= set(reading.roles) - set(
+            options.SHOP_ROLES
+        ):
             found = paths | dict(sorted(_names_in(records, reading).items()))
             if not found:
                 raise reading.error(

@@ -10,10 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from r3_keras import errors
+from r3_keras.data import kinds
 from r3_keras.data.schema import Schema
 from r3_keras.numerics.arrays import Array
 
-ROLES = ("user", "item", "rating", "time", "text")
+REVIEW_ROLES = ("user", "item", "rating", "time", "text")
+SHOP_ROLES = ("order", "session", "quantity", "kind")
+ROLES = REVIEW_ROLES + SHOP_ROLES
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,8 +24,10 @@ class Options:
     """Settings of the reader. Most files need none.
 
     Attributes:
-        user_column: The name of the user column, and so on for the four other roles. For the
-            last three, "none" leaves the column out. Several text columns are joined.
+        user_column: The name of the user column, and so on for the other roles. But for the user
+            and the item, "none" leaves the column out. Several text columns are joined.
+        kinds: How to use some kinds of event, as a dict or as "share=ignore,like=purchase".
+        allow_future: Takes times later than tomorrow, which are otherwise bad rows.
         columns: Names for the columns of a file with no header, in order.
         date_order: "day-first" or "month-first", for dates such as 01/02/2024.
         scale: The lowest and highest valid rating.
@@ -36,6 +41,12 @@ class Options:
     rating_column: str | None = None
     time_column: str | None = None
     text_column: str | Sequence[str] | None = None
+    order_column: str | None = None
+    session_column: str | None = None
+    quantity_column: str | None = None
+    kind_column: str | None = None
+    kinds: Mapping[str, str] | None = None
+    allow_future: bool = False
     columns: Sequence[str] | None = None
     date_order: str | None = None
     scale: Sequence[float] | None = None
@@ -51,6 +62,11 @@ class Options:
             raise errors.InputError(
                 f"encoding must be a name such as cp1250, got {errors.quote(self.encoding)}."
             ) from None
+        if isinstance(self.kinds, str):
+            pairs = (pair.rpartition("=") for pair in self.kinds.split(","))
+            object.__setattr__(self, "kinds", {name.strip(): use.strip() for name, _, use in pairs})
+        for use in (self.kinds or {}).values():
+            errors.one_of(kinds.USES, **{"The use of a kind": use})
         if isinstance(self.columns, str):
             object.__setattr__(self, "columns", self.columns.split(","))
         if self.scale is not None and not (
@@ -105,6 +121,8 @@ class Reading:
         date_order: The one that was given, or that the dates settled.
         has_good_rows: Whether any row has been read so far.
         encoding: That of a text file, unless it is UTF-8.
+        kinds: The use of each kind of event that was found, and its number of rows.
+        visitors: How many rows had an order or a session, but no user.
         out_of: The tops of the scale that ratings such as "8/10" gave.
     """
 
@@ -121,6 +139,10 @@ class Reading:
     date_order: str | None = None
     has_good_rows: bool = False
     encoding: str | None = None
+    kinds: collections.Counter[tuple[str, str]] = dataclasses.field(
+        default_factory=collections.Counter
+    )
+    visitors: int = 0
     out_of: set[float] = dataclasses.field(default_factory=set)
 
     @property

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import pathlib
 import re
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,14 +17,18 @@ from r3_keras import errors
 from r3_keras.data import columnar, ids, texts
 from r3_keras.data.events import SIDES, Events
 from r3_keras.data.schema import Schema
+from r3_keras.data.times import DAY
 from r3_keras.numerics import machine, parallel
-from r3_keras.numerics.arrays import Array
-from r3_keras.reading import cells, guests, options, sources, times
+from r3_keras.numerics.arrays import Array, Arrays
+from r3_keras.reading import cells, guests, options, shop_columns, sources, times
 
 # Some rows' cells by role, as NumPy or Arrow arrays, with each row's "number" in its file.
 Values = dict[str, Any]
 
 _ORDERS = ("day-first", "month-first")
+# Tomorrow ends within this time in every zone.
+_MAX_LEAD = 2 * DAY
+_FUTURE_RULE = "is later than tomorrow. For simulated data, pass --allow-future."
 _ID_RULE = (
     f"is not a usable ID: it must be text of at most {ids.MAX_BYTES:,} bytes with no NUL, or a "
     "whole number that its type holds exactly; never an object."
@@ -65,6 +70,8 @@ def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> 
     keep, unusable = np.ones(len(batch.numbers), bool), {}
     for role in (role for role in SIDES if role in batch.cells):
         values[role], unusable[role] = cells.identifiers(batch.cells[role])
+    values |= shop_columns.of(batch, values.get("user"), reading)
+    for role in (role for role in SIDES if role in values):
         keep &= pc.binary_length(values[role]).to_numpy() >= (not keep_empty)
     reading.skip(~keep, "no user or item")
     if "rating" in batch.cells:
@@ -72,6 +79,9 @@ def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> 
         values["rating"] = np.where(found == reading.unrated, np.nan, found)
         rule = "is not a rating: write a plain number, such as 4 or 4.5."
         keep &= _reject(batch, "rating", keep & np.isinf(values["rating"]), rule, reading)
+    if "quantity" in values:
+        rule = "is not a quantity: write a plain number, or pass --quantity-column none."
+        keep &= _reject(batch, "quantity", keep & np.isinf(values["quantity"]), rule, reading)
     for role in unusable:
         bad = keep & unusable[role]
         is_rounded = re.match(cells.ROUNDED, values[role][bad.argmax()].as_py())
@@ -82,6 +92,9 @@ def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> 
         values["time"] = both[order or [0, 1]].T
         rule = "is not a time: write Unix seconds or a date such as 2024-01-31."
         keep &= _reject(batch, "time", keep & np.isinf(values["time"]).all(axis=1), rule, reading)
+        if not (reading.options.allow_future or reading.usual.allow_future):
+            is_future = keep & (values["time"].min(axis=1) > time.time() + _MAX_LEAD)
+            keep &= _reject(batch, "time", is_future, _FUTURE_RULE, reading)
         if (differ := keep & (both[0] != both[1]) & ~np.isnan(both[0])).any():
             at = int(differ.argmax())
             reading.first_unclear_date = reading.first_unclear_date or (
@@ -197,6 +210,7 @@ def read_with_account(
     """Like `read`, and also tells how each file was read. `text_file` is to hold the text."""
     store, readings, usual = texts.Store(text_file), [], usual or Schema()
     users, items, ratings, hashes, stamps, numbers = [], [], [], [], [], []
+    of_shop: list[Arrays] = []
     for part, reading in sources.parts(
         source, options.Reading("", settings, optional=optional, usual=usual)
     ):
@@ -208,6 +222,7 @@ def read_with_account(
             ratings.append(values.get("rating", np.full(count, np.nan)))
             rows.append(values["number"])
             both.append(values["time"].T if "time" in values else np.full((2, count), np.nan))
+            of_shop.append({role: values[role] for role in shop_columns.COLUMNS if role in values})
             text = values.get("text")
             store.append(pa.nulls(count, pa.string()) if text is None else text)
             hashes.append(np.zeros(count, np.uint64) if text is None else texts.hashes_of(text))
@@ -228,6 +243,7 @@ def read_with_account(
     reviews = Events(
         *(user_index, item_index, user_rows, item_rows, np.concatenate(ratings)),
         times=seconds,
+        **shop_columns.joined(of_shop, [len(part) for part in ratings]),
         texts=texts.Texts(store, np.arange(len(user_rows)), text_hashes),
     )
     if not text_hashes.any():
@@ -237,6 +253,7 @@ def read_with_account(
     on_scale = _on_scale(reviews.ratings, numbers, readings)
     for reading in readings:
         announce(reading)
+    shop_columns.announce(readings)
     if not on_scale.any():
         raise readings[0].error("no rating is on the scale; check the scale.")
     reviews = reviews if on_scale.all() else reviews.take(on_scale).compact()
@@ -264,6 +281,8 @@ def _schema_of(
         encoding=settings.encoding,
         date_order=next((r.date_order for r in reversed(readings) if r.date_order), None),
         time_unit=time_unit,
+        kinds=dict(settings.kinds or {}) | {name: use for r in readings for name, use in r.kinds},
+        allow_future=settings.allow_future,
         scale=(scale[0], scale[1]) if scale else None,
         unrated=None if settings.unrated is None else float(settings.unrated),
     )
@@ -297,7 +316,7 @@ def read_like(usual: Schema | None, source: sources.Source, **settings: Any) -> 
     """Reads held-out rows as their training file was read. They need not have its text."""
     if isinstance(source, Events):
         return source
-    optional = "time", "text"
+    optional = "time", "text", *options.SHOP_ROLES
     return read_with_account(source, options.Options(**settings), optional, usual=usual)[0]
 
 

@@ -91,7 +91,13 @@ def encode(catalogue: catalogue_module.Catalogue) -> item_features.ItemFeatures:
     total.data[order[arrays.places_in_runs(lengths) >= _TERMS_AN_ITEM]] = 0
     total.eliminate_zeros()
     own = np.nan_to_num(_vectors(catalogue)[:, : len(encoding.centre)] - encoding.centre)
-    return item_features.ItemFeatures(item_features.unit_rows(total), arrays.unit_rows(own))
+    used = _used(catalogue, ("text", "category", "number"))
+    of_categories = [str(at) for at, field in enumerate(used) if field.kind == "category"]
+    field_numbers = pc.list_element(pc.split_pattern(vocabulary, ":", max_splits=1), 0)
+    is_category = np.isin(field_numbers.to_pylist(), of_categories)
+    return item_features.ItemFeatures(
+        item_features.unit_rows(total), arrays.unit_rows(own), is_category
+    )
 
 
 def _vectors(catalogue: catalogue_module.Catalogue) -> Array:

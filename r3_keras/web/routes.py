@@ -53,7 +53,7 @@ def _lists(model: Model, users: list[str | None], **asked: Any) -> list[Json]:
 
 
 def _one_list(model: Model, asked: schemas.OneList) -> fastapi.Response:
-    given = asked.given("user") | {"after": [asked.after] if asked.after else None}
+    given = asked.given("user") | {"after": [asked.after], "cart": [asked.cart]}
     return _json(_lists(model, [asked.user], **given)[0])
 
 
@@ -73,7 +73,7 @@ def recommend_by_body(
     """The same with long lists of candidates; or, with `users`, a batch."""
     if isinstance(asked, schemas.OneList):
         return _one_list(_model(request), asked)
-    users = [None] * len(asked.after or [()]) if asked.users is None else asked.users
+    users = [None] * len(asked.after or asked.cart or [()]) if asked.users is None else asked.users
     return _json({"lists": _lists(_model(request), list(users), **asked.given("users"))})
 
 
@@ -113,6 +113,7 @@ def explain(
         asked.item,
         asked.user,
         after=asked.after or None,
+        cart=asked.cart or None,
         at=asked.at,
         top=asked.top,
     )

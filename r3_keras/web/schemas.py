@@ -49,6 +49,7 @@ class Similar(_Filters):
 
 class _Lists(_Filters):
     by: Literal["next", "rating"] | None = None
+    only: Literal["new", "again"] | None = None
     include_rated: bool = False
 
 
@@ -57,27 +58,31 @@ class OneList(_Lists):
 
     user: Id | None = None
     after: Session = []
+    cart: Session = []
     at: Id | None = None
 
 
 class ManyLists(_Lists):
-    """Lists for `users`, with one `after` list for each, and one `at` for all or for each."""
+    """Lists for `users`, each with an `after` and a `cart`. `at` is one time, or one for each."""
 
     users: Annotated[list[Id | None], _up_to(MAX_USERS)] | None = None
     after: Annotated[list[Session], _up_to(MAX_USERS)] | None = None
+    cart: Annotated[list[Session], _up_to(MAX_USERS)] | None = None
     at: float | Id | Annotated[list[float | Id | None], _up_to(MAX_USERS)] | None = None
 
     @pydantic.model_validator(mode="after")
     def _is_small_enough(self) -> ManyLists:
-        if len(self.users or self.after or ()) * self.k > MAX_ENTRIES:
+        if len(self.users or self.after or self.cart or ()) * self.k > MAX_ENTRIES:
             raise ValueError(f"users × k is over the limit of {MAX_ENTRIES:,}")
         return self
 
 
 def _kind(body: object) -> str:
-    after = body.get("after") if isinstance(body, dict) else None
-    has_sessions = isinstance(after, list) and any(isinstance(session, list) for session in after)
-    return "batch" if has_sessions or (isinstance(body, dict) and "users" in body) else "one"
+    if not isinstance(body, dict):
+        return "one"
+    lists = [given for name in ("after", "cart") if isinstance(given := body.get(name), list)]
+    has_lists_of_lists = any(isinstance(each, list) for given in lists for each in given)
+    return "batch" if has_lists_of_lists or "users" in body else "one"
 
 
 OneOrMany = Annotated[
@@ -100,6 +105,7 @@ class Why(_Asked):
     item: Id
     user: Id | None = None
     after: Session = []
+    cart: Session = []
     at: Id | None = None
     top: Annotated[int, pydantic.Field(ge=1, le=100)] = 10
 
