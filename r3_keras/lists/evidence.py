@@ -212,6 +212,7 @@ class Evidence:
         """[requests, candidates] by the re-ranker, with -inf for those that are not valid."""
         tables, found = self._tables, self.signals(candidates)
         scores = tables.reranker.scores(found.of_pairs, found.of_requests)
+        scores -= popularity.doubt(found.of_pairs[:, :, signals.OF_PAIRS.index("popularity_all")])
         if len(tables.promoted):
             bonuses = np.take(tables.bonuses, self.requests.is_shopping) * (self.recent.lengths > 0)
             scores += tables.is_promoted[candidates.item_rows] * bonuses[:, None]

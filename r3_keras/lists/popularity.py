@@ -27,7 +27,9 @@ _SMOOTHING = 0.3
 _FULL_WEIGHT_MEDIANS = 3
 # An account's rows count in full once it has this many, or as many as the median user. So a few
 # accounts that were made to praise one item cannot start a craze.
-_ESTABLISHED_ROWS = 4
+_ESTABLISHED_ROWS, _FIRST_ROW_WEIGHT = 4, 0.002
+# One row of an established account proves an item, even if it is only a view.
+_PROVEN_COUNT, _MAX_DOUBT = 0.2, 6.0
 # So a weekly habit counts, and a script that reloads one page makes it neither popular nor close.
 _MAX_REPEATS = 10
 # An item's mean is shrunk towards that of all items, as if by this many rows.
@@ -60,7 +62,8 @@ def row_strengths(events: Events) -> Array:
 def _row_weights(events: Events) -> Array:
     counts = events.counts("user")
     established = min(np.median(counts[counts > 0]), _ESTABLISHED_ROWS)
-    weights = user_weights(events) * np.minimum(counts / established, 1) ** 2
+    progress = np.where(counts < established, (counts - 1) / max(established - 1, 1), 1)
+    weights = user_weights(events) * np.maximum(progress**2, _FIRST_ROW_WEIGHT)
     return weights[events.user_rows] * row_strengths(events)
 
 
@@ -94,6 +97,15 @@ def recency(events: Events, half_life: float) -> Array:
 def log_counts(counts: Array) -> Array:
     """What the score reads of counts."""
     return np.log(counts + np.float32(_SMOOTHING))
+
+
+def doubt(all_time_logs: Array) -> Array:
+    """What an item loses in log odds, from its `log_counts`, while next to no one has had it.
+
+    The re-ranker learns that a young item with a few rows is rising, and would think so of these.
+    """
+    counts = np.maximum(np.exp(all_time_logs) - np.float32(_SMOOTHING), 0)
+    return _MAX_DOUBT * np.maximum(1 - counts / _PROVEN_COUNT, 0)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
