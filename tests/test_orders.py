@@ -9,6 +9,9 @@ import pytest
 from fastapi import testclient
 
 import r3_keras
+from r3_keras.data import baskets, splits
+from r3_keras.lists import item_knn
+from r3_keras.numerics import parallel
 from r3_keras.web import routes
 from tests import helpers
 from tests.helpers import DAY, names
@@ -175,3 +178,25 @@ def test_one_item_gets_the_category_that_goes_with_it_and_not_what_everyone_buys
     model = r3_keras.update(model, items=pd.DataFrame({"item": ["new"], "category": "kind0"}))
     model = r3_keras.forget(model, items=["kind0-0"])
     assert model.recommend(cart=[["kind1-0"]], k=1, show=["category"])[0][0][2] == "kind11"
+
+
+def test_too_few_orders_to_learn_from_still_put_own_items_first():
+    visits = [(f"u{user}", f"p{user}", day * DAY) for user in range(3) for day in (1, 8, 15, 22)]
+    table = pd.DataFrame(visits, columns=["user", "item", "time"])
+    model = r3_keras.train(table.assign(time=table.time + 18_000 * DAY))
+    assert not model.info["lists"]["is_personal"]
+    assert [names(own) for own in model.recommend(["u0", "u1", "u2"], 1)] == [
+        ["p0"],
+        ["p1"],
+        ["p2"],
+    ]
+
+
+def test_an_item_is_never_its_own_follower_and_no_place_holds_garbage(monkeypatch):
+    monkeypatch.setattr(parallel, "cores", lambda: 2)
+    events = baskets.wanted(splits.as_log(r3_keras.read(ORDERS[:200])), is_ordered=False)
+    table = item_knn.followers(events, is_sequence=True)
+    is_filled = table.weights != 0
+    assert ((table.weights[is_filled] > 1e-6) & (table.weights[is_filled] < 10)).all()
+    assert not (table.rows == np.arange(len(table.rows))[:, None])[is_filled].any()
+    assert not table.rows[~is_filled].any()

@@ -38,10 +38,8 @@ def run(arguments: shell.Arguments) -> None:
     from r3_keras.model.options import ListOptions
     from r3_keras.reading import cells, id_lists
 
-    model, has_users = (
-        r3_keras.load(arguments.model),
-        arguments.all or arguments.users or arguments.user,
-    )
+    model = r3_keras.load(arguments.model)
+    has_users = arguments.all or arguments.users or arguments.user
     if arguments.all:
         users = columnar.id_strings(model.users)
     elif arguments.users:
@@ -49,9 +47,8 @@ def run(arguments: shell.Arguments) -> None:
     else:
         users = cells.strings(pa.array(arguments.user or [""]))
     rows = model.users.rows(columnar.id_keys(users))
-    options = shell.given(arguments, "at", "only", "include_rated") | lists.filters(
-        arguments, model
-    )
+    options = shell.given(arguments, "at", "only", "include_rated")
+    options |= lists.filters(arguments, model)
     for name, items in shell.given(arguments, "after", "cart").items():
         options[name] = [items] * len(rows)
         is_known = model.knows(items=items)[1]

@@ -46,6 +46,6 @@ def run(arguments: shell.Arguments) -> None:
     print(f"Saved {arguments.out}: {'; '.join(facts)}")
     if lists:
         quality = f"validation NDCG@10 {lists.validation_ndcg or 0:.4f}"
-        plain = "the most popular items, since the held-out rows show nothing better"
+        plain = "by plain counts, since the held-out rows show nothing better"
         own = "are listed, since people come back for them" if lists.lists_again else "are hidden"
         print(f"Lists: {quality if lists.is_personal else plain}; own items {own}; {lists.device}")

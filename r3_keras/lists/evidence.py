@@ -56,10 +56,8 @@ class Evidence:
         self._tables, self._log, self.requests = tables, log, requests
         self._items = len(tables.vectors)
         self.recent = recent_items or tables.window.of_requests(log.wanted, requests)
-        self._queries, self._is_past = (
-            tables.queries(self.recent),
-            tables.window.is_past(requests.times),
-        )
+        self._queries = tables.queries(self.recent)
+        self._is_past = tables.window.is_past(requests.times)
         neighbours = {
             signals.FOLLOWERS: tables.followers,
             signals.LOOKALIKES: tables.lookalikes,

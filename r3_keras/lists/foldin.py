@@ -40,9 +40,8 @@ def fold_in(
 ) -> tuple[ListTables, Embedding]:
     """The tables and the embedding after an update."""
     log, items = ListLog(update.history.wanted, tables.half_lives), len(update.after.items)
-    is_cold, is_new = (
-        arrays.grown(marks, items, True) for marks in (tables.is_cold, tables.is_new)
-    )
+    is_cold = arrays.grown(tables.is_cold, items, True)
+    is_new = arrays.grown(tables.is_new, items, True)
     is_changed = update.old_features.differs(update.new_features)
     lookalikes = Neighbours.none(items)
     if embedding.term_vectors is not None or embedding.term_weights is not None:

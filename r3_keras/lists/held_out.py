@@ -131,10 +131,8 @@ def _kinds_of_request(log: Events, is_held: Array, window: recent.Window) -> lis
         has_rows = is_next & (earlier_rows[drawn] > 0)
         coming, early_times = some(_AHEAD, drawn[has_rows], asked_at[has_rows])
         kinds.append(_Asked(coming, early_times, looks_ahead=True))
-        visits, visit_times = (
-            np.append(firsts, drawn[is_next]),
-            np.append(visit_times, asked_at[is_next]),
-        )
+        visits = np.append(firsts, drawn[is_next])
+        visit_times = np.append(visit_times, asked_at[is_next])
         is_ahead = np.arange(len(visits)) >= len(firsts)
         gaps = times[firsts] - np.where(
             np.isfinite(previous_times[firsts]), previous_times[firsts], np.nan
@@ -158,17 +156,15 @@ def questions(log: Events, is_held: Array, window: recent.Window) -> Questions:
     """Every kind of request for the held-out baskets of a `merged` log."""
     kinds = _kinds_of_request(log, is_held, window)
     order = np.argsort(np.concatenate([kind.times for kind in kinds]), kind="stable")
-    firsts, times, knows_user, looks_ahead, session_lengths, cart_sizes = (
-        np.concatenate([np.broadcast_to(getattr(k, field.name), len(k.firsts)) for k in kinds])[
-            order
-        ]
-        for field in dataclasses.fields(_Asked)
-    )
-    each, user_rows, sizes = (
-        np.arange(len(firsts)),
-        log.user_rows[firsts],
-        baskets.bounds(log)[1][firsts],
-    )
+
+    def joined(name: str) -> Array:
+        values = [np.broadcast_to(getattr(kind, name), len(kind.firsts)) for kind in kinds]
+        return np.concatenate(values)[order]
+
+    firsts, knows_user = joined("firsts"), joined("knows_user")
+    session_lengths, cart_sizes = joined("session_lengths"), joined("cart_sizes")
+    each, user_rows = np.arange(len(firsts)), log.user_rows[firsts]
+    sizes = baskets.bounds(log)[1][firsts]
     seen = arrays.ranges(firsts - session_lengths, session_lengths)
     # Each basket's rows are shuffled, and the first few go into the cart.
     owners, rows = np.repeat(each, sizes), arrays.ranges(firsts, sizes)
@@ -176,11 +172,11 @@ def questions(log: Events, is_held: Array, window: recent.Window) -> Questions:
     is_in_cart = arrays.places_in_runs(sizes) < cart_sizes[owners]
     requests = Requests(
         user_rows=np.where(knows_user, user_rows, ids.UNKNOWN),
-        times=times,
+        times=joined("times"),
         sessions=ItemLists(np.repeat(each, session_lengths), log.item_rows[seen]),
         carts=ItemLists(owners[is_in_cart], log.item_rows[rows[is_in_cart]]),
         history_lengths=np.where(knows_user, firsts - log.spans[0][user_rows], 0),
-        looks_ahead=looks_ahead,
+        looks_ahead=joined("looks_ahead"),
     )
     answers = rows[~is_in_cart]
     return Questions(

@@ -56,7 +56,10 @@ def top_of_product(left: sparse.sparray, right: sparse.sparray, count: int) -> s
     left, right = (sparse.csr_matrix(m, dtype=np.float32) for m in (left, right))
     if not (left.nnz and right.nnz):
         return sparse.csr_array((left.shape[0], right.shape[1]), dtype=np.float32)
-    largest = sparse_dot_topn.sp_matmul_topn(left, right, count, n_threads=parallel.cores())
+    # With no threshold, it miscounts a row that has a zero, and returns garbage.
+    largest = sparse_dot_topn.sp_matmul_topn(
+        left, right, count, threshold=0.0, n_threads=parallel.cores()
+    )
     return sparse.csr_array(largest)
 
 

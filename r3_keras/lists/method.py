@@ -220,8 +220,8 @@ def _choose_reranker(
         return reranker.Choice(reranker=reranker.Reranker.of_linear(reranker.POPULARITY))
     logging.info("Training the re-ranker on %d held-out requests.", len(requests))
     machine.release_memory()
-    choice = reranker_training.choose(requests.examples(tables), seed)
-    return dataclasses.replace(choice, lists_again=requests.lists_again)
+    examples = requests.examples(tables)
+    return reranker_training.choose(examples, seed, lists_again=requests.lists_again)
 
 
 def _part(

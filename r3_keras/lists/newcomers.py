@@ -55,9 +55,8 @@ def _bonuses_needed(tables: ListTables, log: ListLog, requests: Requests) -> Arr
         candidates = evidence.candidates()
         scores, is_promoted = evidence.scores(candidates), tables.is_promoted[candidates.item_rows]
         # The best promoted item must beat the last of the others, the second the last but one...
-        promoted, others = (
-            _best(np.where(marks, scores, -np.inf)) for marks in (is_promoted, ~is_promoted)
-        )
+        promoted = _best(np.where(is_promoted, scores, -np.inf))
+        others = _best(np.where(is_promoted, -np.inf, scores))
         is_contested = np.isfinite(promoted) & np.isfinite(others[:, ::-1])
         gaps = np.subtract(
             others[:, ::-1], promoted, out=np.full(promoted.shape, np.inf), where=is_contested

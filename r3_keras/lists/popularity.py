@@ -182,10 +182,8 @@ class Popularity:
         The array is the same each time. From one time to the next the counts decay, and only the
         items with new rows are looked up. With many items, a time is rounded down a little.
         """
-        ticks, step = (
-            np.searchsorted(self._times, times),
-            len(self._times) * items // _MAX_SWEPT + 1,
-        )
+        ticks = np.searchsorted(self._times, times)
+        step = len(self._times) * items // _MAX_SWEPT + 1
         ticks = np.where(ticks < len(self._times), ticks // step * step, ticks)
         counts = np.zeros((self._logs.shape[1], items), np.float32)
         changed, previous = np.arange(items), None

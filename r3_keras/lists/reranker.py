@@ -26,6 +26,8 @@ START = signals.weights(
 )
 # The counts of all time. The other signals only settle their ties.
 POPULARITY = signals.weights(popularity_all=1, followers_all=0.002, lookalikes_all=0.002)
+# The same after a user's own items, which go by how often they have had them of late.
+HABIT = POPULARITY + signals.weights(is_own=20, frequency_slow=100)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,7 +97,7 @@ class Choice:
         reranker: The one to serve.
         requests: How many requests `ndcg` is of.
         ndcg: Its NDCG at 10 on requests that it was not fitted to.
-        is_personal: Whether it is more than `POPULARITY`.
+        is_personal: Whether it is more than `POPULARITY` or `HABIT`.
         lists_again: See `ListTables`.
     """
 

@@ -157,24 +157,26 @@ class _Fitter:
         )
 
 
-def choose(examples: Examples, seed: int) -> Choice:
-    """The fitted re-ranker, or popularity where the requests cannot show it to be better.
+def choose(examples: Examples, seed: int, *, lists_again: bool) -> Choice:
+    """The fitted re-ranker, or plain counts where the requests cannot show it to beat popularity.
 
     The requests of each half of the users are scored by one that was fitted to the other half.
     """
-    popular = Reranker.of_linear(reranker.POPULARITY)
-    plain, requests = examples.ndcg(popular), int(examples.is_reported.sum())
+    popular = examples.ndcg(Reranker.of_linear(reranker.POPULARITY))
+    chosen = Reranker.of_linear(reranker.HABIT if lists_again else reranker.POPULARITY)
+    ndcg, is_personal = examples.ndcg(chosen), False
     if examples.relevance.any():
         fitter, is_first_half = _Fitter(examples, seed), examples.user_rows % 2 == 0
-        first, second = (
-            examples.ndcg(fitter.fit(half, _TRIAL_STEPS))
-            for half in (is_first_half, ~is_first_half)
-        )
-        ndcg = np.where(is_first_half, second, first)
-        gains = np.bincount(examples.user_rows, ndcg - plain)
-        if gains.sum() > _EVIDENCE * np.sqrt(np.square(gains).sum()):
-            fitted = fitter.fit(np.ones(len(ndcg), bool))
-            return Choice(
-                reranker=fitted, requests=requests, ndcg=examples.reported(ndcg), is_personal=True
-            )
-    return Choice(reranker=popular, requests=requests, ndcg=examples.reported(plain))
+        by_first = examples.ndcg(fitter.fit(is_first_half, _TRIAL_STEPS))
+        by_second = examples.ndcg(fitter.fit(~is_first_half, _TRIAL_STEPS))
+        crossed = np.where(is_first_half, by_second, by_first)
+        gains = np.bincount(examples.user_rows, crossed - popular)
+        if is_personal := bool(gains.sum() > _EVIDENCE * np.sqrt(np.square(gains).sum())):
+            chosen, ndcg = fitter.fit(np.ones(len(ndcg), bool)), crossed
+    return Choice(
+        reranker=chosen,
+        requests=int(examples.is_reported.sum()),
+        ndcg=examples.reported(ndcg),
+        is_personal=is_personal,
+        lists_again=lists_again,
+    )

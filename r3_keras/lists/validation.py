@@ -156,10 +156,8 @@ class Validation:
             is_valid = is_valid & (exists | ~looks_ahead[block, None])
             answers = slice(*np.searchsorted(asked.relevant.owners, [block.start, block.stop]))
             relevant = asked.relevant.take(np.arange(block.start, block.stop))
-            relevance, (hits, cells) = (
-                np.zeros(is_valid.shape, np.float32),
-                candidates.find_pairs(relevant),
-            )
+            hits, cells = candidates.find_pairs(relevant)
+            relevance = np.zeros(is_valid.shape, np.float32)
             relevance.ravel()[cells] = asked.strengths[answers][hits]
             hidden = evidence.barred if self.lists_again else evidence.not_new
             is_listable = ~np.isin(relevant.keys(items), hidden.keys(items))

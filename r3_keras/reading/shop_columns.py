@@ -70,10 +70,8 @@ def _with_visitors(
 
 def _uses(raw: pa.Array, reading: options.Reading) -> Array:
     distinct = cells.strings(cells.plain(raw)).dictionary_encode()
-    places, is_status = (
-        distinct.indices.to_numpy(),
-        "status" in columns.plain(reading.columns["kind"]),
-    )
+    places = distinct.indices.to_numpy()
+    is_status = "status" in columns.plain(reading.columns["kind"])
     given = {**reading.usual.kinds, **(reading.options.kinds or {})}
     given = {name.casefold(): use for name, use in given.items()}
     uses = []
