@@ -86,7 +86,12 @@ def test_kinds_are_shown_and_can_be_corrected(r3, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "use"),
-    [("view_cart", "view"), ("RemoveFromCart", "removal"), ("order_cancelled", "return")],
+    [
+        ("view_cart", "view"),
+        ("ｂｕｙ", "purchase"),
+        ("RemoveFromCart", "removal"),
+        ("order_cancelled", "return"),
+    ],
 )
 def test_the_first_telling_word_decides_a_kinds_use(name, use):
     assert kinds.use_of(name) == use

@@ -1,6 +1,7 @@
 """Kinds of event, and how each is used."""
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -27,7 +28,8 @@ def use_of(name: str, *, is_status: bool = False) -> str:
     A status describes its own order. So a cancelled one undoes no other row, and any other is a
     purchase. A row with no kind is a purchase too.
     """
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200])).lower()
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name[:200]))
+    words = re.sub(r"[\W_]+", " ", spaced).lower()
     found = (use for use, pattern in _WORDS.items() if re.search(rf"\b({pattern})\b", words))
     use = next(found, "view" if name else "purchase")
     if is_status:
