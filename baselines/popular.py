@@ -38,9 +38,8 @@ class Popular:
 
 def shares(train: Events, half_life: float | None) -> Array:
     """[items] each one's count after the newest row, over the largest."""
-    counts = train.counts("item")
-    if half_life and train.has_times:
-        counts = popularity.latest_counts(train, np.array([half_life * len(train)]))[:, 0]
+    weights = popularity.recency(train, half_life) if half_life else None
+    counts = np.bincount(train.item_rows, weights, len(train.items))
     return counts / (counts.max() + 1e-30)
 
 

@@ -20,6 +20,8 @@ from r3_keras.numerics.arrays import Array
 FROM_NETWORK, FROM_NEIGHBOURS, FROM_OWN, FROM_PROMOTED = 100, 40, 100, 10
 # A close complement gains about 4 by this. NDCG barely moves, and the lists make more sense.
 _COMPLEMENT_BONUS = 2.5
+# As a "time_away", two or three weeks.
+_LATELY = 0.5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -211,12 +213,23 @@ class Evidence:
         tables, found = self._tables, self.signals(candidates)
         scores = tables.reranker.scores(found.of_pairs, found.of_requests)
         scores -= popularity.doubt(found.of_pairs[:, :, signals.OF_PAIRS.index("popularity_all")])
-        if len(tables.promoted):
-            bonuses = np.take(tables.bonuses, self.requests.is_shopping) * (self.recent.lengths > 0)
-            scores += tables.is_promoted[candidates.item_rows] * bonuses[:, None]
+        if (is_promoted := tables.is_promoted[candidates.item_rows]).any():
+            scores = np.where(is_promoted, self._scores_if_promoted(found), scores)
         if tables.complements.rows.size and len(self.requests.carts):
             # Beside one item, a customer expects what goes with it, and not what everyone buys.
             is_lone = self.requests.carts.counts(len(scores)) == 1
             closeness = found.of_pairs[:, :, signals.OF_PAIRS.index("complements_newest")]
             scores += _COMPLEMENT_BONUS * is_lone[:, None] * np.sqrt(closeness)
         return np.where(candidates.is_valid, scores, -np.inf)
+
+    def _scores_if_promoted(self, found: signals.Signals) -> Array:
+        """Long after a user's last row, a list goes mostly by trends, which a new item lacks.
+
+        So it is scored as for a user who was here lately and has just come back.
+        """
+        of_requests = found.of_requests.copy()
+        columns = dict(zip(signals.OF_REQUESTS, of_requests.T, strict=True))
+        columns["looks_ahead"][:] = 0
+        np.minimum(columns["time_away"], _LATELY, out=columns["time_away"])
+        bonuses = np.take(self._tables.bonuses, self.requests.is_shopping) * columns["has_history"]
+        return self._tables.reranker.scores(found.of_pairs, of_requests) + bonuses[:, None]

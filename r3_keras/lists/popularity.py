@@ -90,7 +90,7 @@ def recency(events: Events, half_life: float) -> Array:
     if not events.has_times:
         return np.ones(len(events))
     _, ticks, sizes = np.unique(events.sort_times, return_inverse=True, return_counts=True)
-    weights = (2 ** (np.cumsum(sizes) / len(events) / half_life))[ticks]
+    weights = (2 ** ((np.cumsum(sizes) / len(events) - 1) / half_life))[ticks]
     return weights / weights.mean()
 
 
