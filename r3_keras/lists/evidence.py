@@ -11,6 +11,7 @@ from r3_keras.lists import popularity, recent, signals
 from r3_keras.lists.candidates import Candidates
 from r3_keras.lists.own_items import OwnItems
 from r3_keras.lists.popularity import HALF_LIVES
+from r3_keras.lists.signals import Signals
 from r3_keras.lists.tables import ListTables
 from r3_keras.numerics import arrays, tiled_search, top
 from r3_keras.numerics.arrays import Array
@@ -167,7 +168,7 @@ class Evidence:
             )
         return counts
 
-    def signals(self, candidates: Candidates) -> signals.Signals:
+    def signals(self, candidates: Candidates) -> Signals:
         """Every signal, as of each request."""
         tables, item_rows = self._tables, candidates.item_rows
         of_pairs = np.zeros((*item_rows.shape, len(signals.OF_PAIRS)), np.float32)
@@ -188,7 +189,7 @@ class Evidence:
             found, cells = candidates.find_pairs(self._own.pairs)
             for name, values in self._own.pair_signals.items():
                 columns[name][np.divmod(cells, item_rows.shape[1])] = values[found]
-        return signals.Signals(of_pairs, self._request_signals())
+        return Signals(of_pairs, self._request_signals())
 
     def _request_signals(self) -> Array:
         requests, clock = self.requests, self._tables.window.clock
@@ -222,7 +223,7 @@ class Evidence:
             scores += _COMPLEMENT_BONUS * is_lone[:, None] * np.sqrt(closeness)
         return np.where(candidates.is_valid, scores, -np.inf)
 
-    def _scores_if_promoted(self, found: signals.Signals) -> Array:
+    def _scores_if_promoted(self, found: Signals) -> Array:
         """Long after a user's last row, a list goes mostly by trends, which a new item lacks.
 
         So it is scored as for a user who was here lately and has just come back.
