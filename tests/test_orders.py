@@ -10,7 +10,7 @@ from fastapi import testclient
 
 import r3_keras
 from r3_keras.data import baskets, splits
-from r3_keras.lists import item_knn
+from r3_keras.lists import followers, recent
 from r3_keras.numerics import parallel
 from r3_keras.web import routes
 from tests import helpers
@@ -195,8 +195,23 @@ def test_too_few_orders_to_learn_from_still_put_own_items_first():
 def test_an_item_is_never_its_own_follower_and_no_place_holds_garbage(monkeypatch):
     monkeypatch.setattr(parallel, "cores", lambda: 2)
     events = baskets.wanted(splits.as_log(r3_keras.read(ORDERS[:200])), is_ordered=False)
-    table = item_knn.followers(events, is_sequence=True)
+    table, _ = followers.of(events, recent.Window.of(events, (1, 5), is_timed=True))
     is_filled = table.weights != 0
     assert ((table.weights[is_filled] > 1e-6) & (table.weights[is_filled] < 10)).all()
     assert not (table.rows == np.arange(len(table.rows))[:, None])[is_filled].any()
     assert not table.rows[~is_filled].any()
+
+
+def test_successors_run_one_way_and_followers_both(shop):
+    first, second = shop.items.rows(["2-4", "2-5"])
+
+    def weight(table, source, target):
+        return table.weights[source][table.rows[source] == target].sum()
+
+    assert weight(shop.lists.successors, first, second) > 0
+    assert weight(shop.lists.successors, second, first) == 0
+    assert (
+        0
+        < weight(shop.lists.followers, second, first)
+        < weight(shop.lists.followers, first, second)
+    )

@@ -73,6 +73,9 @@ def with_lists(model: Model, width: int = 64, *, popular: bool = True) -> Model:
         followers=Neighbours(
             rng.integers(0, items, shape, np.int32), rng.random(shape, np.float32) / 10
         ),
+        successors=Neighbours(
+            rng.integers(0, items, shape, np.int32), rng.random(shape, np.float32) / 10
+        ),
         lookalikes=Neighbours.none(items),
         reranker=dataclasses.replace(
             reranker.Reranker.of_linear(reranker.START),

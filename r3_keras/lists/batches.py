@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from r3_keras.data import baskets
-from r3_keras.lists import network, popularity, query, recent
+from r3_keras.lists import network, popularity, query
 from r3_keras.lists.inputs import Inputs, Sources
 from r3_keras.lists.recent import RecentItems
 from r3_keras.network import steps
@@ -89,7 +89,6 @@ class Batches:
         # Among rows with times, one with none has neither a history nor a popularity to go by.
         self._targets = np.flatnonzero((places_from_end <= per_user) & (self._times > -np.inf))
         self._basket_starts, self._basket_sizes = baskets.bounds(events)
-        self._has_large_baskets = recent.has_large_baskets(events)
         self._strengths = events.column("strengths") / events.column("strengths").mean()
         self.steps = math.ceil((min(len(self._targets), _MAX_EPOCH_ROWS) + len(repeated)) / size)
 
@@ -121,7 +120,7 @@ class Batches:
         earlier, draws = firsts - starts, rng.random((3, len(rows)))
         has_cart = (mates > 0) & ((draws[0] < _CART_SHARE) | (earlier == 0))
         in_cart = np.where(has_cart, 1 + (draws[1] * np.minimum(mates, _MAX_CART)).astype(int), 0)
-        if self._has_large_baskets:
+        if window.has_large_baskets:
             earlier = np.where(has_cart & (draws[0] < _CART_SHARE * _VISITOR_SHARE), 0, earlier)
         # The cart is a run of the basket's other rows, from a random one, that wraps round.
         steps_on = (

@@ -63,6 +63,7 @@ class Evidence:
         self._is_past = tables.window.is_past(requests.times)
         neighbours = {
             signals.FOLLOWERS: tables.followers,
+            signals.SUCCESSORS: tables.successors,
             signals.LOOKALIKES: tables.lookalikes,
             signals.COMPLEMENTS: tables.complements,
         }

@@ -11,7 +11,7 @@ import numpy as np
 
 from r3_keras.data import changes
 from r3_keras.data.events import Events
-from r3_keras.lists import item_knn, newcomers, popularity
+from r3_keras.lists import followers, item_knn, newcomers, popularity
 from r3_keras.lists.embedding import Embedding, ReviewsPart
 from r3_keras.lists.evidence import ListLog
 from r3_keras.lists.neighbours import Neighbours
@@ -25,13 +25,15 @@ _ROWS_FOR_HALF = 2.0
 
 def _recounted(tables: ListTables, wanted: Events) -> ListTables:
     """With all that is counted from the log counted again."""
+    nearby, successors = followers.of(wanted, tables.window)
     return dataclasses.replace(
         tables,
         window=tables.window.after(wanted),
         counts=popularity.latest_counts(wanted, tables.half_lives),
         repeat_rates=popularity.repeat_rates(wanted),
         basket_sizes=popularity.basket_sizes(wanted),
-        followers=item_knn.followers(wanted, tables.window.is_sequence),
+        followers=nearby,
+        successors=successors,
     )
 
 
@@ -101,11 +103,9 @@ def _vectors(
     sums -= embedding.of_fields(update.old_features.take(item_rows), width)
 
     cold = item_rows[is_cold]
-    followers = tables.followers.rows[cold]
-    closeness = np.where(tables.is_cold[followers], np.float32(0), tables.followers.weights[cold])
-    evidence = typical_norm * arrays.unit_rows(
-        (closeness[:, None] @ tables.vectors[followers])[:, 0]
-    )
+    nearby = tables.followers.rows[cold]
+    closeness = np.where(tables.is_cold[nearby], np.float32(0), tables.followers.weights[cold])
+    evidence = typical_norm * arrays.unit_rows((closeness[:, None] @ tables.vectors[nearby])[:, 0])
     if text and embedding.text_sums is not None:
         evidence += text.norm * arrays.unit_rows(embedding.text_sums[cold])
     rows = tables.counts[cold, -1:]

@@ -7,7 +7,7 @@ import numpy as np
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
 from r3_keras.data.item_features import ItemFeatures
-from r3_keras.lists import complements, item_knn, popularity, recent
+from r3_keras.lists import complements, followers, item_knn, popularity, recent
 from r3_keras.lists.neighbours import Neighbours
 from r3_keras.numerics import arrays, machine
 from r3_keras.numerics.arrays import Array
@@ -54,7 +54,8 @@ class Inputs:
         profiles: [items, width] what each item's reviews say.
         features: What the catalogue says of each item.
         term_weights: See `item_knn.term_weights`.
-        followers: See `item_knn.followers`.
+        followers: See `followers.of`.
+        successors: The same.
         lookalikes: See `item_knn.lookalikes`.
         complements: See `complements.of`.
     """
@@ -70,6 +71,7 @@ class Inputs:
     features: ItemFeatures
     term_weights: Array
     followers: Neighbours
+    successors: Neighbours
     lookalikes: Neighbours
     complements: Neighbours
 
@@ -85,11 +87,13 @@ class Inputs:
         if reviews is not None:
             profiles = _PROFILE_NORM * arrays.unit_rows(reviews.sums["item"])
         is_unsold = data.final.counts("item") == 0
+        nearby, successors = followers.of(events, window)
         return cls(
             events=events,
             window=window.after(events),
             half_lives=half_lives,
-            followers=item_knn.followers(events, window.is_sequence),
+            followers=nearby,
+            successors=successors,
             repeat_rates=popularity.repeat_rates(events),
             basket_sizes=popularity.basket_sizes(events),
             complements=complements.of(events, features),

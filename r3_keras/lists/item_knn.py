@@ -1,14 +1,13 @@
-"""Builds the two item-kNN tables, which catch what a short vector misses.
+"""What the item-kNN tables share, and the table of lookalikes: items with similar catalogue terms.
 
-Followers are the items that people had with or close to each item, and lookalikes are those with
-similar catalogue terms. Both cost time linear in the rows.
+The tables catch what a short vector misses.
 """
 
 import numpy as np
 import sparse_dot_topn
 from scipy import sparse
 
-from r3_keras.data import baskets, ids, item_features
+from r3_keras.data import ids, item_features
 from r3_keras.data.events import Events
 from r3_keras.lists import popularity
 from r3_keras.lists.neighbours import Neighbours
@@ -20,22 +19,9 @@ MAX_NEIGHBOURS = 40
 # Weights differ by up to this share, by a hash of the ID, so that ties never fall by ID.
 _TIE_JITTER = 1e-3
 
-# In a sequence, two items this many rows apart or fewer are a pair, weighted by 1 / distance. The
-# later one says less about the earlier than the other way round.
-_MAX_DISTANCE, _BACKWARD_WEIGHT = 8, 0.4
-# A set's order is arbitrary, so it takes more pairs, all alike.
-_MAX_SET_DISTANCE, _SET_WEIGHT = 16, 0.4
-# Added to each count in the cosine's denominator, so that one shared user makes no close pair.
-_SHRINKAGE = 3.0
-# A basket of two counts as the mean of a pair's two directions. A larger one than the second number
-# is cut into pieces, since its cost is quadratic.
-_BASKET_WEIGHT, MAX_BASKET = 0.7, 100
+# A larger basket is cut into pieces or left out, since the cost of its pairs is quadratic.
+MAX_BASKET = 100
 
-# A pair counts half once this share of the rows has come after it, since ranges and seasons change.
-_HALF_LIFE = 0.5
-# The power of a follower's own count that its pairs are divided by. Under the cosine's 0.5, rare
-# items fill the table of a common one, such as bread, and crowd out what goes with it.
-_POPULARITY_DISCOUNT = 0.25
 # A term's lift is measured on a sample of consecutive rows, which bounds its time.
 _MAX_SAMPLED_PAIRS = 500_000
 # A term with few pairs is shrunk towards carrying over this often, by this many pairs.
@@ -82,45 +68,6 @@ def _to_matrix(table: Neighbours, items: int) -> sparse.csr_array:
     sources, places = np.nonzero(table.weights)
     cells = table.weights[sources, places], (sources, table.rows[sources, places])
     return sparse.csr_array(cells, (items, items))
-
-
-def _in_sequence(events: Events, weights: Array, is_sequence: bool) -> sparse.csr_array:
-    """[items, items]: how often one came in a basket soon after another's."""
-    numbers, item_rows = events.column("baskets"), events.item_rows
-    forward = sparse.csr_array((len(events.items),) * 2, dtype=np.float32)
-    for distance in range(1, (_MAX_DISTANCE if is_sequence else _MAX_SET_DISTANCE) + 1):
-        is_pair = events.user_rows[distance:] == events.user_rows[:-distance]
-        first = np.flatnonzero(is_pair & (numbers[distance:] != numbers[:-distance]))
-        second = first + distance
-        closeness = np.float32(1 / distance if is_sequence else _SET_WEIGHT)
-        cells = closeness * weights[first] * weights[second], (item_rows[first], item_rows[second])
-        forward += sparse.csr_array(cells, forward.shape)
-    return forward + forward.T.tocsr() * np.float32(_BACKWARD_WEIGHT if is_sequence else 1)
-
-
-def _in_one_basket(events: Events, weights: Array) -> sparse.csr_array:
-    """[items, items]: how often two were in one basket. A large basket says less of each pair."""
-    starts, sizes = baskets.bounds(events)
-    rows = np.flatnonzero(sizes > 1)
-    pieces = rows - (rows - starts[rows]) % MAX_BASKET
-    values = np.sqrt(_BASKET_WEIGHT / np.sqrt(sizes[rows] - 1)) * weights[rows]
-    shape = len(events), len(events.items)
-    contents = sparse.csr_array((values, (pieces, events.item_rows[rows])), shape, np.float32)
-    return contents.T.tocsr() @ contents
-
-
-def followers(events: Events, is_sequence: bool) -> Neighbours:
-    """The items that people had close to each item. Closeness is a shrunk, lopsided cosine."""
-    weights = popularity.row_strengths(events) * popularity.recency(events, _HALF_LIFE)
-    counts = np.bincount(events.item_rows, weights, len(events.items)) + _SHRINKAGE
-    roots = np.sqrt(weights * popularity.user_weights(events)[events.user_rows], dtype=np.float32)
-    pairs = _in_sequence(events, roots, is_sequence) + _in_one_basket(events, roots)
-    sources = np.repeat(np.arange(len(counts), dtype=np.int32), np.diff(pairs.indptr))
-    typical = np.average(counts, weights=counts)
-    of_sources = (counts * typical) ** -0.5
-    of_followers = (counts / typical) ** -_POPULARITY_DISCOUNT
-    pairs.data *= of_sources[sources] * of_followers[pairs.indices] * (sources != pairs.indices)
-    return to_table(pairs, events.items)
 
 
 def term_weights(terms: sparse.csr_array, events: Events) -> Array:

@@ -16,6 +16,9 @@ from r3_keras.numerics.arrays import Array
 
 # A smaller fall in the score, which is in log odds, is too slight to give as a reason.
 _MIN_FALL = 0.15
+# Where several items say the same, none is missed much. If the score falls this far without them
+# all, those that are missed most are the reason.
+_MIN_JOINT_FALL = 2.0
 # A sentence with more items is hard to read.
 _MAX_CAUSES = 2
 # "Often", "popular" and "about every" are said of no fewer customers, or days, than this.
@@ -49,26 +52,30 @@ def causes(recommender: Recommender, request: Requests, item_row: int) -> list[C
     # One slot more, since leaving an item out lets an older one in.
     whole = dataclasses.replace(tables.window, slots=slots + 1).of_requests(log.wanted, request)
     count = min(int(whole.lengths[0]), slots)
-    # A history without each item, and last the true one.
-    kept = np.array([np.delete(np.arange(slots + 1), slot) for slot in (*range(count), slots)])
+    # A history without each item, then without them all, and last the true one.
+    left_out = (*range(count), slots, slots)
+    kept = np.array([np.delete(np.arange(slots + 1), slot) for slot in left_out])
+    length = whole.lengths[0]
     histories = recent.RecentItems(
         items=whole.items[0][kept],
         weights=whole.weights[0][kept],
         ages=whole.ages[0][kept],
         places=recent.places_of(whole.places[0][kept]),
-        lengths=np.append(np.repeat(whole.lengths - 1, count), whole.lengths),
-        times=np.repeat(whole.times, count + 1),
+        lengths=np.array([*[length - 1] * count, 0, length]),
+        times=np.repeat(whole.times, len(kept)),
     )
-    evidence = Evidence(tables, log, request.take(np.zeros(count + 1, int)), histories)
+    histories.weights[-2], histories.ages[-2] = 0, recent.EMPTY
+    evidence = Evidence(tables, log, request.take(np.zeros(len(kept), int)), histories)
     # A score means something only beside its rivals', so their mean is taken off.
     rivals = np.append(Evidence(tables, log, request).candidates().item_rows, item_row)
-    candidates = Candidates(np.tile(rivals, (count + 1, 1)), len(tables.vectors))
+    candidates = Candidates(np.tile(rivals, (len(kept), 1)), len(tables.vectors))
     scores = evidence.scores(candidates)
     leads = scores[candidates.item_rows == item_row] - scores.mean(axis=1)
     # An item that the user had several times lifts by all of them.
     others, places = np.unique(whole.items[0, :count], return_inverse=True)
-    falls = np.bincount(places, leads[-1] - leads[:-1], len(others))
-    chosen = [at for at in np.argsort(-falls) if falls[at] >= _MIN_FALL and others[at] != item_row]
+    falls = np.bincount(places, leads[-1] - leads[:-2], len(others))
+    least = _MIN_FALL if leads[-1] - leads[-2] < _MIN_JOINT_FALL else 1e-3
+    chosen = [at for at in np.argsort(-falls) if falls[at] >= least and others[at] != item_row]
     return [
         Cause(
             item_row=int(others[at]),

@@ -35,7 +35,7 @@ def ages_of(seconds: Array) -> Array:
 
 def has_large_baskets(events: Events) -> bool:
     """Whether people take several items at a time, as in a supermarket."""
-    return len(events) >= _LARGE_BASKET * arrays.ends_of_runs(events.column("baskets")).sum()
+    return len(events) >= _LARGE_BASKET * int(arrays.ends_of_runs(events.column("baskets")).sum())
 
 
 def places_of(baskets: Array) -> Array:
@@ -80,6 +80,7 @@ class Window:
         lowest_rating: The bottom of the scale.
         liked_rating: From this rating up, an item has its full weight.
         clock: None where the rows have no times. Every age is then 0, and every request is now.
+        has_large_baskets: Whether people take several items at a time, in a sequence of baskets.
     """
 
     slots: int
@@ -87,6 +88,7 @@ class Window:
     lowest_rating: float
     liked_rating: float
     clock: Clock | None
+    has_large_baskets: bool = False
 
     @classmethod
     def of(cls, train: Events, scale: tuple[float, float], *, is_timed: bool) -> Window:
@@ -99,8 +101,9 @@ class Window:
             ages = ages_of(np.diff(train.times)[np.diff(train.user_rows) == 0])
             clock = Clock.of(train, int(np.quantile(ages, _MIN_AGE_QUANTILE)) if len(ages) else 0)
         is_sequence = is_timed or train.sequence is not None
-        slots = _SEQUENCE_SLOTS if is_sequence and not has_large_baskets(train) else _SET_SLOTS
-        return cls(slots, is_sequence, lowest, liked, clock)
+        are_large = is_sequence and has_large_baskets(train)
+        slots = _SEQUENCE_SLOTS if is_sequence and not are_large else _SET_SLOTS
+        return cls(slots, is_sequence, lowest, liked, clock, are_large)
 
     def after(self, events: Events) -> Window:
         """The same window, with the clock of these rows."""

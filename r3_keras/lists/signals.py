@@ -8,6 +8,7 @@ from r3_keras.lists import neighbours, own_items, popularity
 from r3_keras.numerics.arrays import Array
 
 FOLLOWERS = tuple(f"followers_{name}" for name in neighbours.SUMS)
+SUCCESSORS = tuple(f"successors_{name}" for name in neighbours.SUMS)
 LOOKALIKES = tuple(f"lookalikes_{name}" for name in neighbours.SUMS)
 COMPLEMENTS = tuple(f"complements_{name}" for name in neighbours.SUMS)
 OF_PAIRS = (
@@ -15,6 +16,7 @@ OF_PAIRS = (
     "gated_popularity",  # The rest of the network's score.
     *popularity.NAMES,  # The logarithm of each faded count.
     *FOLLOWERS,  # See `neighbours.SUMS`.
+    *SUCCESSORS,
     *LOOKALIKES,
     *COMPLEMENTS,
     "item_basket_size",  # See `popularity.basket_sizes`.

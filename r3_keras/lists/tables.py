@@ -34,6 +34,7 @@ class ListTables:
         is_new: Marks those of them that came after it. The others sat unsold through it.
         is_promoted: Marks the new items that the catalogue describes.
         followers: The items that people had with, soon after or soon before each item.
+        successors: The items that people took next after each.
         lookalikes: The items whose catalogue fields are most like each item's.
         complements: The best sellers of the categories that go with each item's.
         reranker: What orders the candidates.
@@ -54,6 +55,7 @@ class ListTables:
     is_new: Array
     is_promoted: Array
     followers: Neighbours
+    successors: Neighbours
     lookalikes: Neighbours
     complements: Neighbours
     reranker: Reranker

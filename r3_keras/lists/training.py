@@ -138,6 +138,7 @@ class Training:
             basket_sizes=inputs.basket_sizes,
             complements=inputs.complements,
             followers=inputs.followers,
+            successors=inputs.successors,
             lookalikes=inputs.lookalikes,
             reranker=reranker.Reranker.of_linear(reranker.START),
         )

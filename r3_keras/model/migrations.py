@@ -157,7 +157,7 @@ def _log_from_2(history: Arrays) -> Arrays:
 def _window_from_2(lists: Arrays) -> Arrays:
     """Version 2 marked rows with no times by a newest time of NaN."""
     lowest, liked = lists["window.liking"]
-    window = {"lowest_rating": lowest, "liked_rating": liked}
+    window = {"lowest_rating": lowest, "liked_rating": liked, "has_large_baskets": np.array(False)}
     if not np.isnan(newest := lists["window.newest"]):
         window["clock.newest"], window["clock.min_age"] = newest, lists["window.shortest_gap"]
         window["clock.now"] = np.fmin(lists["window.present"], newest)
@@ -173,6 +173,7 @@ def _scoring_from_2(lists: Arrays, info: Json) -> Arrays:
     scoring = arrays.prefixed("reranker", vars(reranker)) | {
         "repeat_rates": np.zeros(items, np.float32),
         "basket_sizes": np.zeros(items, np.float32),
+        **arrays.prefixed("successors", vars(Neighbours.none(items))),
         **arrays.prefixed("complements", vars(Neighbours.none(items))),
         "is_new": lists["is_favoured"],
         "lists_again": np.array(False),
