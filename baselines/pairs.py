@@ -31,13 +31,17 @@ class Pairs:
     Attributes:
         half_life: A basket counts half once this share of all the rows has come after it.
         damping: Each count is divided by this power of the listed item's own.
+        crowding: A pair counts as 1 over this power of its basket's size.
+        sharpness: The power of each score. Above 1, one close item outweighs many loose ones.
         fade: What each basket of the history counts of the next.
         backward: What a transition counts the other way round.
         own: The score of a history's own item, as a share of its strongest follower's.
     """
 
     half_life: float = 0.25
-    damping: float = 0.25
+    damping: float = 0.0
+    crowding: float = 0.5
+    sharpness: float = 1.0
     fade: float = 0.8
     backward: float = 0.7
     own: float = 2.0
@@ -46,18 +50,20 @@ class Pairs:
         """The seed is not used."""
         train, numbers = data.train, data.train.column("baskets")
         weights = popularity.recency(train, self.half_life)
-        if recent.has_large_baskets(train):
-            weights /= np.sqrt(np.bincount(numbers)[numbers])  # A large basket says less of a pair.
+        if has_baskets := recent.has_large_baskets(train):
+            weights /= np.bincount(numbers)[numbers] ** self.crowding
             baskets = sparse.csr_array((np.sqrt(weights), (numbers, train.item_rows)))
             counts = baskets.T.tocsr() @ baskets
         else:
             counts = _transitions(train, steps=5, decay=0.5)
             counts += self.backward * counts.T
         counts -= sparse.diags_array(counts.diagonal())
-        totals = np.bincount(train.item_rows, weights, len(train.items)) + weights.mean()
+        totals = np.bincount(train.item_rows, weights, len(train.items)) + 3 * weights.mean()
         counts = counts @ sparse.diags_array(totals**-self.damping)
-        counts = sparse.diags_array(1 / (counts.max(axis=1).toarray() + 1e-30)) @ counts
-        return Summed(train, counts + self.own * sparse.eye_array(len(totals)), self.fade)
+        scales = totals if has_baskets else counts.max(axis=1).toarray() + 1e-30
+        scores = (sparse.diags_array(1 / scales) @ counts).power(self.sharpness)
+        own = sparse.diags_array(self.own * scores.max(axis=1).toarray())
+        return Summed(train, scores + own, self.fade)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

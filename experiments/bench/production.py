@@ -81,8 +81,14 @@ def _serving(folder: pathlib.Path, workers: int) -> Iterator[str]:
             process.terminate()
 
 
+@functools.cache
+def _client() -> urllib.request.OpenerDirector:
+    """Setting one up loads the system's certificates, which takes longer than a request."""
+    return urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
 def _get(address: str) -> Any:
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as answer:
+    with _client().open(address) as answer:
         return json.load(answer)
 
 
