@@ -17,6 +17,8 @@ from r3_keras.numerics.arrays import Array
 # Two items this many rows apart or fewer are a pair. In a sequence each further row counts this
 # much of the one before, and the later item says less about the earlier than the other way round.
 _MAX_DISTANCE, _DECAY, _BACKWARD_WEIGHT = 14, 0.8, 0.4
+# A large log has pairs enough, so it takes only the nearer ones. That bounds the memory.
+_MAX_PAIRS, _MIN_DISTANCE = 20_000_000, 3
 # A set's order is arbitrary, so all its pairs count alike.
 _SET_WEIGHT = 0.4
 # Added to each count in the cosine's denominator, so that one shared user makes no close pair.
@@ -46,8 +48,10 @@ def of(events: Events, window: Window) -> tuple[Neighbours, Neighbours]:
         return item_knn.to_table(pairs, events.items)
 
     forward = _forward(events, roots, window.is_sequence)
-    backward = forward.T.tocsr() * np.float32(_BACKWARD_WEIGHT if window.is_sequence else 1)
-    followers = table(forward + backward + _in_one_basket(events, roots, 0.5), *_COSINE)
+    pairs = forward + forward.T.tocsr() * np.float32(_BACKWARD_WEIGHT if window.is_sequence else 1)
+    pairs += _in_one_basket(events, roots, 0.5)
+    followers = table(pairs, *_COSINE)
+    del pairs
     if window.has_large_baskets:  # The chance that another item of this one's basket is that one.
         return followers, table(_in_one_basket(events, roots, 1), 1, 0)
     if window.is_sequence:
@@ -59,7 +63,9 @@ def _forward(events: Events, weights: Array, is_sequence: bool) -> sparse.csr_ar
     """[items, items]: how often one came in a basket soon after another's."""
     numbers, item_rows = events.column("baskets"), events.item_rows
     forward = sparse.csr_array((len(events.items),) * 2, dtype=np.float32)
-    for distance in range(1, _MAX_DISTANCE + 1):
+    for distance in range(
+        1, int(np.clip(_MAX_PAIRS // len(events), _MIN_DISTANCE, _MAX_DISTANCE)) + 1
+    ):
         is_pair = events.user_rows[distance:] == events.user_rows[:-distance]
         first = np.flatnonzero(is_pair & (numbers[distance:] != numbers[:-distance]))
         second = first + distance

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from r3_keras.data.requests import Requests
+from r3_keras.data import ids
+from r3_keras.data.events import Events
+from r3_keras.data.requests import ItemLists, Requests
 from r3_keras.evaluation import list_metrics
 from r3_keras.lists import popularity
 from r3_keras.lists.evidence import ListLog
 from r3_keras.lists.own_items import OwnItems
 from r3_keras.lists.recent import Window
-from r3_keras.numerics import blocks, top
+from r3_keras.numerics import arrays, blocks, top
 from r3_keras.numerics.arrays import Array
 
 # For each method, the count that it goes by.
@@ -27,22 +29,33 @@ _WINDOW = Window(slots=0, is_sequence=True, lowest_rating=0.0, liked_rating=0.0,
 def lists(method: str, log: ListLog, requests: Requests, k: int) -> Array:
     """[requests, k] item rows, by the rows before each request."""
     events, column = log.wanted, popularity.NAMES.index(_COUNTS[method])
-    items = len(events.items)
-    ties = 1 - np.argsort(list_metrics.by_popularity(events.items, events.counts("item"))) / items
+    items, lists_own = len(events.items), requests.lists_own(by_default=False)
+    ties = np.argsort(list_metrics.by_popularity(events.items, events.counts("item")))
+    tie_breaks = (_TIE_BREAK * (1 - ties / items)).astype(np.float32)
+    # Popularity is the same for all who ask at one time, so only its head is ranked for each.
+    widths = np.minimum(k + requests.spans(events)[1], items)
+    grid = np.full((len(requests), min(k, items)), ids.UNKNOWN)
+    for positions, counts in log.past.sweep(requests.times, items):
+        scores = counts[column] * (1 + tie_breaks) + tie_breaks
+        head = top.best(scores[None], int(widths[positions].max()))[1]
+        for block in blocks.for_dense_scores(len(positions), len(head), k):
+            some = requests.take(positions[block])
+            if lists_own and method != "own_items":
+                grid[positions[block]] = head[:k]
+            else:
+                found = _with_own_items(head, events, some, k)
+                grid[positions[block], : found.shape[1]] = found
+    return grid
 
-    def answer(block: slice) -> blocks.Block:
-        some = requests.take(block)
-        scores = np.empty((len(some), items), np.float32)
-        for rows, counts in log.past.sweep(some.times, items):
-            scores[rows] = counts[column] * (1 + _TIE_BREAK * ties) + _TIE_BREAK * ties
-        if not some.lists_own(by_default=False):
-            own = some.own_items(events)
-            scores[own.owners, own.item_rows] = -np.inf
-        elif method == "own_items":
-            had = OwnItems.of(events, some, _WINDOW)
-            frequencies = had.pair_signals["frequency_slow"]
-            scores[had.pairs.owners, had.pairs.item_rows] = scores.max() * (2 + frequencies)
-        return blocks.Block.of(block, *top.best(scores, k))
 
-    found = blocks.in_parallel(answer, blocks.for_dense_scores(len(requests), items, k))
-    return list_metrics.as_grid(found, len(requests), min(k, items))
+def _with_own_items(head: Array, events: Events, requests: Requests, k: int) -> Array:
+    """The popular `head` less each user's own items; which come first, if they may be listed."""
+    own = OwnItems.of(events, requests, _WINDOW)
+    rest = ItemLists(np.repeat(np.arange(len(requests)), len(head)), np.tile(head, len(requests)))
+    is_new = ~np.isin(rest.keys(len(events.items)), own.pairs.keys(len(events.items)))
+    found = ItemLists(rest.owners[is_new], rest.item_rows[is_new])
+    if requests.lists_own(by_default=False):
+        first = own.most_frequent(k, np.ones(len(own.pairs), bool))
+        found = ItemLists(np.nonzero(first >= 0)[0], first[first >= 0]) + found
+    order = np.argsort(found.owners, kind="stable")
+    return arrays.padded(found.owners[order], found.item_rows[order], len(requests), k)

@@ -72,9 +72,12 @@ class _Scaling:
     gain: Array
 
     @classmethod
-    def of(cls, values: Array) -> _Scaling:
-        low, high = values.min(axis=0), values.max(axis=0)
-        sample = values[:: len(values) // 100_000 + 1].astype(np.float64)
+    def of(cls, values: Array, is_valid: Array) -> _Scaling:
+        """Of the marked rows of [rows, signals] values, which are too many to copy."""
+        low = values.min(axis=0, where=is_valid[:, None], initial=np.inf)
+        high = values.max(axis=0, where=is_valid[:, None], initial=-np.inf)
+        rows = np.flatnonzero(is_valid)
+        sample = values[rows[:: len(rows) // 100_000 + 1]].astype(np.float64)
         # A rare signal has a tiny deviation, which would make its few values huge.
         spread = np.maximum(sample.std(axis=0), (high - low) / 16)
         gain = np.where(high > low, 1 / np.maximum(spread, 1e-6), 0)
@@ -91,8 +94,10 @@ class _Fitter:
 
     def __init__(self, examples: Examples, seed: int) -> None:
         self._examples, self._seed = examples, seed
-        self._pairs = _Scaling.of(examples.of_pairs[examples.is_valid])
-        self._requests = _Scaling.of(examples.of_requests)
+        self._pairs = _Scaling.of(
+            examples.of_pairs.reshape(-1, len(signals.OF_PAIRS)), examples.is_valid.ravel()
+        )
+        self._requests = _Scaling.of(examples.of_requests, np.ones(len(examples.of_requests), bool))
         width, gain = examples.is_valid.shape[1], self._pairs.gain
         shapes = {
             "of_pairs": ("float32", (width, len(signals.OF_PAIRS))),

@@ -15,8 +15,9 @@ def release_memory() -> None:
     """Hands freed memory back, which threads' allocators would keep from the next stage."""
     import pyarrow as pa
 
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-        pool.release_unused()
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def reuse_memory() -> None:
