@@ -18,8 +18,8 @@ _REQUESTS, _PLACES = 600, 10
 _FAIR_SHARE = 0.4
 # However many are promoted, they count as at most this share of the other items.
 _MAX_PROMOTED = 0.1
-# In log odds. An item that needs more than this to be listed suits nobody.
-_MAX_BONUS = 5.0
+# In log odds. It keeps the bonus finite where a catalogue is too small to fill a list.
+_MAX_BONUS = 15.0
 
 
 def bonuses(tables: ListTables, log: ListLog) -> tuple[float, float]:
