@@ -57,6 +57,11 @@ def with_lists(model: Model, width: int = 64, *, popular: bool = True) -> Model:
     window = recent.Window.of(log, (1.0, 5.0), is_timed=True)
     counts = (rng.pareto(1.2, (items, 1)) * [0.01, 0.08, 0.6, 10] * popular).astype(np.float32)
     shape, units = (items, item_knn.MAX_NEIGHBOURS), reranker.UNITS
+
+    def neighbours() -> Neighbours:
+        item_rows = rng.integers(0, items, shape, np.int32)
+        return Neighbours(item_rows, rng.random(shape, np.float32) / 10)
+
     tables = ListTables(
         vectors=arrays.unit_rows(rng.standard_normal((items, width), np.float32)),
         query=network.Query(width, window).read(layers.value),
@@ -70,12 +75,8 @@ def with_lists(model: Model, width: int = 64, *, popular: bool = True) -> Model:
         complements=Neighbours.none(items),
         is_new=np.zeros(items, bool),
         is_promoted=np.zeros(items, bool),
-        followers=Neighbours(
-            rng.integers(0, items, shape, np.int32), rng.random(shape, np.float32) / 10
-        ),
-        successors=Neighbours(
-            rng.integers(0, items, shape, np.int32), rng.random(shape, np.float32) / 10
-        ),
+        followers=neighbours(),
+        successors=neighbours(),
         lookalikes=Neighbours.none(items),
         reranker=dataclasses.replace(
             reranker.Reranker.of_linear(reranker.START),

@@ -63,9 +63,8 @@ def _forward(events: Events, weights: Array, is_sequence: bool) -> sparse.csr_ar
     """[items, items]: how often one came in a basket soon after another's."""
     numbers, item_rows = events.column("baskets"), events.item_rows
     forward = sparse.csr_array((len(events.items),) * 2, dtype=np.float32)
-    for distance in range(
-        1, int(np.clip(_MAX_PAIRS // len(events), _MIN_DISTANCE, _MAX_DISTANCE)) + 1
-    ):
+    farthest = int(np.clip(_MAX_PAIRS // len(events), _MIN_DISTANCE, _MAX_DISTANCE))
+    for distance in range(1, farthest + 1):
         is_pair = events.user_rows[distance:] == events.user_rows[:-distance]
         first = np.flatnonzero(is_pair & (numbers[distance:] != numbers[:-distance]))
         second = first + distance

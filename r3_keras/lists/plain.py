@@ -38,13 +38,12 @@ def lists(method: str, log: ListLog, requests: Requests, k: int) -> Array:
     for positions, counts in log.past.sweep(requests.times, items):
         scores = counts[column] * (1 + tie_breaks) + tie_breaks
         head = top.best(scores[None], int(widths[positions].max()))[1]
+        if lists_own and method != "own_items":
+            grid[positions] = head[:k]
+            continue
         for block in blocks.for_dense_scores(len(positions), len(head), k):
-            some = requests.take(positions[block])
-            if lists_own and method != "own_items":
-                grid[positions[block]] = head[:k]
-            else:
-                found = _with_own_items(head, events, some, k)
-                grid[positions[block], : found.shape[1]] = found
+            found = _with_own_items(head, events, requests.take(positions[block]), k)
+            grid[positions[block], : found.shape[1]] = found
     return grid
 
 

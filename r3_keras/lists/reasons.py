@@ -19,6 +19,8 @@ _MIN_FALL = 0.15
 # Where several items say the same, none is missed much. If the score falls this far without them
 # all, those that are missed most are the reason.
 _MIN_JOINT_FALL = 2.0
+# A fall below this is no fall at all.
+_ROUNDING = 1e-3
 # A sentence with more items is hard to read.
 _MAX_CAUSES = 2
 # "Often", "popular" and "about every" are said of no fewer customers, or days, than this.
@@ -74,7 +76,7 @@ def causes(recommender: Recommender, request: Requests, item_row: int) -> list[C
     # An item that the user had several times lifts by all of them.
     others, places = np.unique(whole.items[0, :count], return_inverse=True)
     falls = np.bincount(places, leads[-1] - leads[:-2], len(others))
-    least = _MIN_FALL if leads[-1] - leads[-2] < _MIN_JOINT_FALL else 1e-3
+    least = _MIN_FALL if leads[-1] - leads[-2] < _MIN_JOINT_FALL else _ROUNDING
     chosen = [at for at in np.argsort(-falls) if falls[at] >= least and others[at] != item_row]
     return [
         Cause(
