@@ -153,7 +153,7 @@ def _log_for(plan: Plan, rows: Events) -> Events:
 
 
 def _read_catalogue(items: sources.Source, rows: Events, reading: dict[str, Any]) -> Catalogue:
-    catalogue = catalogues.read(items, options.Options(**reading))
+    catalogue = catalogues.read(items, options.Options(**reading), rows)
     joined = catalogues.require_join(catalogue, rows.items)
     logging.info(
         "The catalogue has %d items, and %d of the rows' %d.",

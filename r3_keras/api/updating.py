@@ -49,7 +49,8 @@ def _updated(
         rows = history.events.take(np.empty(0, int)).compact()
     added = None
     if items is not None:
-        added = catalogues.read(items, options.Options(**reading), model.catalogue, model.schema)
+        known = dataclasses.replace(rows, items=model.items.union(rows.items), schema=model.schema)
+        added = catalogues.read(items, options.Options(**reading), known, model.catalogue)
     change = _merge(model, rows, added)
     log = change.history.events
     new_rows = len(log) - len(history.events)

@@ -67,6 +67,7 @@ def reading(arguments: shell.Arguments) -> shell.Settings:
         "encoding",
         "unrated",
         "skip_bad_rows",
+        *("items_id_column", "items_columns", "items_encoding"),
     )
 
 
@@ -107,9 +108,11 @@ def add_model_settings(parser: argparse.ArgumentParser) -> None:
 
 def add_items(parser: argparse.ArgumentParser) -> None:
     """The catalogue."""
-    parser.add_argument(
-        "--items", metavar="FILE", help="a catalogue: an item column and any others"
-    )
+    group = parser.add_argument_group("the catalogue")
+    group.add_argument("--items", metavar="FILE", help="an item column and any others")
+    group.add_argument("--items-id-column", metavar="NAME", help="default: the one that joins")
+    group.add_argument("--items-columns", metavar="A,B,…", help="names, if it has no header")
+    group.add_argument("--items-encoding", metavar="NAME", help="such as cp1250")
 
 
 def model_settings(arguments: shell.Arguments) -> shell.Settings:

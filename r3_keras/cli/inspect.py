@@ -44,6 +44,7 @@ def run(arguments: shell.Arguments) -> None:
         lines[f"rated {value}"] = f"{count:<11,}{'#' * round(30 * count / peak)}"
     if fields := facts.get("catalogue"):
         lines["catalogue"] = "{items:,} items; {joined:,} join, {new:,} are new".format(**fields)
+        lines["catalogue ID column"] = fields["id_column"]
         lines |= {f"field {name}": kind for name, kind in fields["columns"].items()}
     for name, value in lines.items():
         label = name if " " in name else name.replace("_", " ")

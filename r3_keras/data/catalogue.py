@@ -8,11 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from r3_keras import errors
-from r3_keras.data import ids
+from r3_keras.data import amounts, ids, names
 from r3_keras.numerics.arrays import Array
 
 SEPARATOR = "|"
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
+_LIST, _PATH = re.compile("[,;]"), re.compile(r">|(?<=[^\W\d]{2})/(?=[^\W\d]{2})")
+# A text field with no title's name stands in for one up to this many characters, on average.
+_TITLE_LENGTH = 100
 _COMPARISONS = {
     "=": np.equal,
     "<": np.less,
@@ -71,26 +74,43 @@ class Field:
 
     @functools.cached_property
     def _rows_by_value(self) -> dict[str, list[int]]:
+        """An item has each value of a list, and each step of a path such as "Clothing > Hats"."""
         found: dict[str, list[int]] = {}
+        is_title = names.is_title(self.name)
         for row, cell in enumerate(self.strings()):
-            for value in {cell, *cell.split(SEPARATOR)}:
-                found.setdefault(value.strip().casefold(), []).append(row)
+            values = {cell, *cell.split(SEPARATOR)}
+            for pattern in () if is_title else (_LIST, _PATH):
+                if pattern.search(cell):
+                    values |= {piece for value in values for piece in pattern.split(value)}
+            for value in {value.strip().casefold() for value in values}:
+                found.setdefault(value, []).append(row)
         return found
+
+    @functools.cached_property
+    def _amounts(self) -> Array | None:
+        """The values as numbers, if they are. A field can filter whatever training makes of it."""
+        if self.kind in ("number", "vector"):
+            return self.numbers if self.kind == "number" else None
+        values = amounts.of(self.strings(), self.name)
+        if not (amounts.are_numbers(values, self.name) or np.isnan(values).all()):
+            return None
+        return np.where(np.isinf(values), np.nan, values)
 
     def compare(self, sign: str, value: str) -> Array:
         """Marks the items whose value, or one of whose values, is so."""
-        if self.kind == "number" and self.numbers is not None and value:
-            try:
-                return _COMPARISONS[sign](self.numbers, float(value))
-            except ValueError:
-                raise errors.InputError(
-                    f"{self.name} holds numbers, and {errors.quote(value)} is none."
-                ) from None
-        if sign != "=":
-            raise errors.InputError(f"{sign} compares numbers; for {self.name} use = or !=.")
         found = np.zeros(len(self._strings), bool)
-        found[self._rows_by_value.get(value.casefold(), [])] = True
-        return found
+        if sign == "=" and (self.kind != "number" or not value):
+            found[self._rows_by_value.get(value.casefold(), [])] = True
+            if found.any() or self.kind != "unused":
+                return found
+        number = amounts.TRUTHS.get(value.lower(), amounts.plain_number(value))
+        if self._amounts is not None and np.isfinite(number):
+            return _COMPARISONS[sign](self._amounts, number)
+        if sign == "=" and self.kind != "number":
+            return found
+        if self._amounts is None:
+            raise errors.InputError(f"{sign} compares numbers; for {self.name} use = or !=.")
+        raise errors.InputError(f"{self.name} holds numbers, and {errors.quote(value)} is none.")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -127,22 +147,23 @@ class Catalogue:
     encoding: Encoding | None = None
 
     def field(self, name: str) -> Field:
-        """The field of this name, in any case."""
+        """The field of this name, in any case and with any punctuation."""
         if not self.fields:
             raise errors.InputError("This model has no catalogue; train or update it with --items.")
-        by_name = {field.name.casefold(): field for field in self.fields}
+        by_name = {names.plain(field.name): field for field in self.fields}
         by_name |= {field.name: field for field in self.fields}
-        if (found := by_name.get(name) or by_name.get(str(name).casefold())) is None:
+        if (found := by_name.get(name) or by_name.get(names.plain(str(name)))) is None:
             listed = ", ".join(errors.quote(field.name, 30) for field in self.fields)
             raise errors.InputError(f"No field is called {errors.quote(name)}; there are {listed}.")
         return found
 
     def titles(self, rows: Array | slice = slice(None)) -> list[str]:
-        """What to call these items: the field named like a title, or else their IDs."""
-        named = [
-            f for f in self.fields if re.search("(?i)title|name$", f.name) and f.kind == "text"
-        ]
-        titles = min(named, key=lambda f: len(f.name)).strings(rows) if named else None
+        """What to call these items: the title, or a short text field, or else their IDs."""
+        texts = [field for field in self.fields if field.kind == "text"]
+        named = [field for field in texts if re.search("(?i)title|name$", field.name)]
+        named.sort(key=lambda field: len(field.name))
+        named += [field for field in texts if len(field.cells) < _TITLE_LENGTH * len(self.items)]
+        titles = named[0].strings(rows) if named else None
         own = self.items.strings(rows)
         return [title or name for title, name in zip(titles or own, own, strict=True)]
 

@@ -34,6 +34,14 @@ def canonical(value: object) -> str:
     return (value.decode() if isinstance(value, bytes) else str(value)).strip()
 
 
+def _other_spelling(key: bytes) -> bytes:
+    """42 for 42.0, and the reverse. Any other key stays."""
+    whole = key.removesuffix(b".0")
+    if not whole.removeprefix(b"-").isdigit():
+        return key
+    return whole + b".0" if whole == key else whole
+
+
 def _key_of(long_id: bytes) -> bytes:
     return b"\x01" + hashlib.blake2b(long_id, digest_size=15).hexdigest().encode()
 
@@ -153,14 +161,25 @@ class IdIndex:
             if isinstance(ids, str | bytes) or getattr(ids, "ndim", 1) != 1:
                 raise errors.InputError(f"Give IDs as a flat list, got {errors.quote(ids)}.")
             if isinstance(ids, np.ndarray) and ids.dtype.kind == "S" and ids.itemsize <= LONG:
-                return self._find(np.ascontiguousarray(ids, self.keys.dtype))[0]
+                return self._rows_of_keys(ids)
             ids = ids.tolist() if hasattr(ids, "tolist") else list(ids)
         rows, unknown = self._find(pack(*_join(ids), self.keys.itemsize))
-        # Files are read with the spaces around IDs removed, so the same IDs must match here.
-        untidy = [at for at in unknown.tolist() if isinstance(s := ids[at], str) and s != s.strip()]
-        if untidy:
-            rows[untidy] = self.rows([ids[at].strip() for at in untidy])
+        if len(unknown):  # Files are read without the spaces around IDs, so these must match too.
+            tidy = [canonical(ids[at]) for at in unknown.tolist()]
+            rows[unknown] = self._rows_of_keys(pack(*_join(tidy)))
         return rows
+
+    def _rows_of_keys(self, keys: Array) -> Array:
+        """A whole number is also found where only one side has the ".0" that pandas gives it."""
+        rows, unknown = self._find(np.ascontiguousarray(keys, self.keys.dtype))
+        if len(unknown) and (self._has_floats or b".0" in keys[unknown].tobytes()):
+            others = [_other_spelling(key) for key in keys[unknown].tolist()]
+            rows[unknown] = self._find(np.array(others, self.keys.dtype))[0]
+        return rows
+
+    @functools.cached_property
+    def _has_floats(self) -> bool:
+        return bool(np.strings.endswith(self.keys, b".0").any())
 
     def _words(self, keys: Array) -> Array:
         return keys.view("<u8").reshape(len(keys), len(self._multipliers))

@@ -17,8 +17,10 @@ _WORDS = {
     "return": r"return(ed)?|refund(ed)?|cancel(l?ed|lation)?|void(ed)?|chargeback|failed",
     "ignore": r"impression|view item list|view promotion|shown",
     "view": r"view(ed)?|click(ed)?",
-    "cart": r"(addto)?cart|basket|wish ?list|fav(ou?rited?)?|liked?|saved?|bookmark|checkout",
-    "purchase": r"purchased?|buy|bought|order(ed)?|transaction|sale|paid|rate|rating|review",
+    "cart": r"(addto)?cart|basket|(wish|watch) ?list|fav(ou?rited?)?|liked?|saved?|bookmark|"
+    r"checkout",
+    "purchase": r"purchased?|buy|bought|order(ed)?|transaction|sale|paid|watch(ed)?|rate|rating|"
+    r"review",
 }
 
 

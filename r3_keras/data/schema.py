@@ -17,6 +17,7 @@ class Schema:
         unrated: The rating that stands for "not rated".
         kinds: How each kind of event is used.
         allow_future: Whether a time may be later than tomorrow.
+        placeholders: The IDs, such as NA, that stood for no user and for no item.
         ordered: Whether the order of a file's rows is each user's sequence.
     """
 
@@ -29,6 +30,7 @@ class Schema:
     unrated: float | None = None
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     allow_future: bool = False
+    placeholders: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     ordered: bool = False
 
     def __post_init__(self) -> None:

@@ -1,161 +1,188 @@
-"""A catalogue file to fields, each with the way in which training will use it."""
+"""A catalogue file to fields: finds the column that joins, and gives each item one row."""
 
-import ast
-import contextlib
-import json
 import re
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
+from absl import logging
 
 from r3_keras import errors
-from r3_keras.data import catalogue, ids
+from r3_keras.data import catalogue, columnar, ids, names
+from r3_keras.data.events import Events
 from r3_keras.data.schema import Schema
-from r3_keras.numerics.arrays import Array
-from r3_keras.reading import cells, columns, options, reader, sources
-
-# These sum up what people went on to do, which would leak the held-out rows.
-_OUTCOMES = re.compile(
-    "(average|avg|mean)(rating|stars)|rating(number|count)|(num|number)(of)?(ratings|reviews)|"
-    "reviewcount|(sales)?rank|also(buy|view)|related|boughttogether|similaritem"
+from r3_keras.reading import (
+    account,
+    cells,
+    column_names,
+    columns,
+    fields,
+    footers,
+    options,
+    placeholders,
+    products,
+    rows,
+    sources,
 )
-_AMOUNT = re.compile(r"(?:[A-Z]{0,3} ?[$€£¥₹]|[A-Z]{3})? ?(-?[\d.,]+) ?(?:[$€£¥₹]|[A-Z]{3})?")
+
+_AS_TEXT = re.compile(cells.AS_TEXT)
 
 
-def _values(cell: object) -> list[object]:
-    """A cell's plain values. It may hold a list or an object, or be one written out."""
-    if isinstance(cell, str):
-        cell = cell.removeprefix(cells.OBJECT).strip()
-        for parse in (json.loads, ast.literal_eval) if cell[:1] + cell[-1:] in ("[]", "{}") else ():
-            with contextlib.suppress(
-                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
-            ):
-                return _values(parse(cell))
-        if re.fullmatch(r"\[[-+\d.e\s]+\]", cell):  # As NumPy prints an array.
-            return [cells.number(word) for word in cell[1:-1].split()]
-        return [cell] if cell else []
-    if isinstance(cell, dict):
-        return [f"{key}: {value}" for key, member in cell.items() for value in _values(member)]
-    if isinstance(cell, list | tuple | set):
-        return [value for member in cell for value in _values(member)]
-    return [] if cell is None or cell != cell else [cell]
+def _cell(value: object) -> object:
+    """None for a blank cell."""
+    if isinstance(value, str):
+        value = value.removeprefix(cells.OBJECT).strip()
+        return (_AS_TEXT.sub(r"\1", value) if value[:1] == "=" else value) or None
+    return None if value != value else value
 
 
-def _amount(cell: str) -> float:
-    """A number, which may be a price such as $1,299.00 or 1.299,00 €. Infinite if it is neither."""
-    if not (found := _AMOUNT.fullmatch(cell[:50])):
-        return cells.number(cell)
-    digits = found[1]
-    if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", digits):
-        return float(digits.replace(",", ""))
-    return cells.number(digits.replace(".", "") if re.fullmatch(r".*\..*,\d+", digits) else digits)
+def _table(part: sources.Part, reading: options.Reading) -> tuple[products.Columns, list[int]]:
+    """One file's columns, and its rows' numbers."""
+    table: products.Columns = {}
+    numbers: list[int] = []
+    for batch in rows.unless_empty(sources.batches(part, reading)):
+        reading.skip(is_footer := footers.marked(batch), "totals")
+        for role, own in batch.cells.items():
+            column = table.setdefault(reading.columns[role], [])
+            column[len(numbers) :] = []  # Of two columns with one name, the later counts.
+            column += [None] * (len(numbers) - len(column))
+            column += map(_cell, own.filter(~is_footer).to_pylist())
+        numbers += batch.numbers[~is_footer].tolist()
+    return {name: own + [None] * (len(numbers) - len(own)) for name, own in table.items()}, numbers
 
 
-def _kind(name: str, values: list[list[object]], texts: list[str], numbers: Array) -> str:
-    filled, name = [text for text in texts if text], columns.plain(name)
-    widths = {len(own) for own in values if own}
-    if not filled or _OUTCOMES.fullmatch(name) or name.startswith("unnamed"):
-        return "unused"
-    if (
-        len(widths) == 1
-        and min(widths) > 1
-        and any(isinstance(v, float) for v in next(filter(None, values)))
-    ):
-        return "vector"
-    is_code = re.search("(id|code|isbn|ean|upc|sku|zip)$", name)
-    readable = np.isfinite(numbers).sum() / max((~np.isnan(numbers)).sum(), 1)
-    if not is_code and readable >= (0.5 if "price" in name else 0.95):
-        return "number"
-    if np.mean([bool(re.search("https?://", text[:30])) for text in filled]) > 0.5:
-        return "unused"
-    members = [member for text in filled for member in text.split(catalogue.SEPARATOR)]
-    words, distinct = np.mean([m.count(" ") + 1 for m in members]), len(set(members)) / len(members)
-    if re.fullmatch("(product|item|movie|book)?(title|name)|description", name) or words > 6:
-        return "text"
-    return (
-        "text"
-        if words >= 2.5 and distinct > 0.5
-        else "category"
-        if distinct < 1 or not is_code
-        else "unused"
-    )
-
-
-def _field(name: str, cells_: list[object], like: catalogue.Field | None) -> catalogue.Field:
-    values = list(map(_values, cells_))
-    is_long = any(len(own) > 4 and isinstance(own[0], float) for own in values)
-    texts = [
-        catalogue.SEPARATOR.join(map(ids.canonical, own[:4] if is_long else own)) for own in values
-    ]
-    numbers = cells.numbers(pa.array([text[:100] for text in texts], pa.string()), _amount)
-    kind = like.kind if like else _kind(name, values, texts, numbers)
-    if kind != "vector":
-        known = np.where(np.isinf(numbers), np.nan, numbers) if kind == "number" else None
-        if kind != "number" and is_long:
-            raise errors.InputError(
-                f"The vectors in {errors.quote(name)} differ in length; correct them."
-            )
-        return catalogue.Field.of(name, kind, texts, known)
-    width = like.numbers.shape[1] if like and like.numbers is not None else max(map(len, values))
-    try:
-        vectors = np.array([own or [np.nan] * width for own in values], np.float32).reshape(
-            -1, width
+def _id_column(
+    table: products.Columns,
+    reading: options.Reading,
+    known: ids.IdIndex | None,
+    usual: Sequence[str],
+) -> str:
+    """The column that was named; or else the most preferred of those that join well."""
+    header = list(table)
+    if asked := reading.options.items_id_column:
+        if found := columns.named(asked, header):
+            return header[found[0]]
+        raise reading.error(
+            f"no column is called {errors.quote(asked)} among {columns.listed(header)}."
         )
-        if len(vectors) == len(values) and not np.isinf(vectors).any():
-            return catalogue.Field.of(name, kind, [""] * len(values), vectors)
-    except ValueError:
-        pass
-    raise errors.InputError(
-        f"Each vector in {errors.quote(name)} must hold {width} finite numbers."
+    groups = [columns.named(name, header) for name in usual]
+    groups += column_names.ranked("item", header, is_catalogue=True)
+    preferred = [header[at] for group in groups for at in group]
+    codes = preferred + [name for name in header if column_names.is_code(name)]
+    for rivals in (codes, [header[0], *filter(names.is_title, header)]) if known else ():
+        assert known is not None
+        joins = {name: _joined(sources.as_text(table[name]), known) for name in rivals}
+        # Row numbers may join by chance, so a column has to do far better than a preferred one.
+        if best := max(joins.values(), default=0):
+            return next(name for name in rivals if 2 * joins[name] > best)
+    if preferred:
+        return preferred[0]
+    raise reading.error(
+        f"no column names the rows' items, among {columns.listed(header)}; pass --items-id-column. "
+        "With no header, pass --items-columns.",
+        options.NoTable,
     )
+
+
+def _joined(column: pa.Array, known: ids.IdIndex) -> int:
+    found = known.rows(columnar.id_keys(column))
+    return len(np.unique(found[found >= 0]))
+
+
+def _items(column: list[object], numbers: list[int], reading: options.Reading) -> list[str]:
+    """Each row's ID, or "" where it has none or a bad one."""
+    is_typed = any(isinstance(cell, float) for cell in column) and not any(
+        isinstance(cell, str) for cell in column
+    )
+    raw = pa.array(column, pa.float64()) if is_typed else sources.as_text(column)
+    items, bad = cells.identifiers(raw)
+    batch = options.Batch({"item": raw}, np.array(numbers))
+    reading.has_good_rows = not bad.all()
+    keep = rows.reject_ids(batch, "item", items, bad, reading)
+    distinct = cells.whole(items).dictionary_encode()
+    places = distinct.indices.to_numpy()
+    keep &= ~placeholders.among(distinct.dictionary, np.bincount(places))[places]
+    found = np.where(keep, distinct.dictionary.to_numpy(zero_copy_only=False)[places], "")
+    reading.skip((found == "") & ~bad, "no item")
+    return found.tolist()
 
 
 def read(
     source: sources.Source,
     settings: options.Options,
+    events: Events | None = None,
     like: catalogue.Catalogue | None = None,
-    usual: Schema | None = None,
 ) -> catalogue.Catalogue:
-    """One row an item, the last if there are several, sorted by ID.
+    """One row an item, sorted by ID.
 
     Args:
-        source: Any file or table that the reader takes.
-        settings: The reviews' settings, of which the item column, the encoding and skipping apply.
-        like: A model's catalogue, whose fields keep their kinds.
-        usual: That model's schema, of which the encoding applies.
+        source: Any file or table that the reader takes. Of several, a later one's cells count.
+        settings: The reader's settings.
+        events: The rows that the catalogue goes with, and how they were read.
+        like: A model's catalogue, whose ID column comes first and whose fields keep their kinds.
     """
-    shared = ("item_column", "encoding", "skip_bad_rows")
-    settings = options.Options(**{name: getattr(settings, name) for name in shared})
-    items: list[str] = []
-    table: dict[str, list[object]] = {}
+    schema = (None if events is None else events.schema) or Schema()
+    own = options.Options(
+        items_id_column=settings.items_id_column,
+        columns=settings.items_columns,
+        encoding=settings.items_encoding,
+        skip_bad_rows=settings.skip_bad_rows,
+    )
     id_column = like.id_column if like else None
-    usual = Schema(
-        columns={"item": [id_column] if id_column else []},
-        encoding=usual.encoding if usual else None,
+    usual = [*filter(None, [id_column]), *settings.named("item"), *schema.columns.get("item", ())]
+    hint = Schema(columns={"item": usual[:1]}, encoding=settings.encoding or schema.encoding)
+    by_name: dict[str, dict[str, object]] = {}
+    items: set[str] = set()
+    readings = []
+    for part, reading in sources.parts(
+        source, options.Reading("", own, ("item", "fields"), usual=hint)
+    ):
+        readings.append(reading)
+        table, numbers = _table(part, reading)
+        if not numbers:
+            continue
+        known = None if events is None else events.items
+        # New items join nothing, so a model keeps to its own column.
+        is_settled = id_column is not None and columns.named(id_column, list(table))
+        id_column = _id_column(table, reading, None if is_settled else known, usual)
+        if known and not own.columns and known.rows([id_column])[0] >= 0:
+            raise columns.no_header(list(table), reading)
+        reading.columns, usual = {"item": id_column}, [id_column, *usual]
+        codes = [name for name in table if re.search("(id|sku)$", names.plain(name))]
+        table = products.inherited(table, id_column, codes)
+        own_items = _items(table.pop(id_column), numbers, reading)
+        own_items, table = products.merged(table, own_items, reading.name)
+        items.update(own_items)
+        for name, column in table.items():
+            by_name.setdefault(name, {}).update(zip(own_items, column, strict=True))
+    account.announce(readings)
+    order = sorted(items)
+    found = tuple(
+        fields.of(name, list(map(column.get, order)), _continued(name, by_name, like))
+        for name, column in by_name.items()
     )
-    first = options.Reading("", settings, ("item", "fields"), usual=usual)
-    for part, reading in sources.parts(source, first):
-        for values in reader.unless_empty(reader.checked(part, reading)):
-            for role in (role for role in values if role.startswith("field")):
-                column = table.setdefault(
-                    re.sub(r":(token|float)(_seq)?$", "", reading.columns[role]), []
-                )
-                column[len(items) :] = []
-                column += [None] * (len(items) - len(column)) + values[role].to_pylist()
-            items += values["item"].to_pylist()
-        id_column = reading.columns.get("item", id_column)
-        reader.announce(reading)
-    places = dict(sorted({item: at for at, item in enumerate(items)}.items()))
-    known = {field.name: field for field in like.fields} if like else {}
-    fields = (
-        _field(
-            name,
-            [column[at] if at < len(column) else None for at in places.values()],
-            known.get(name),
+    _note_stale(found, like)
+    return catalogue.Catalogue(ids.IdIndex.of(order), found, id_column)
+
+
+def _continued(
+    name: str, header: Collection[str], like: catalogue.Catalogue | None
+) -> catalogue.Field | None:
+    """The model's field of this name, however it is now spelled."""
+    known = [f for f in (like.fields if like else ()) if f.name == name or f.name not in header]
+    found = columns.named(name, [field.name for field in known])
+    return known[found[0]] if found else None
+
+
+def _note_stale(found: Sequence[catalogue.Field], like: catalogue.Catalogue | None) -> None:
+    """Warns where a column may have been renamed, since the old one keeps its values."""
+    old, new = {f.name for f in (like.fields if like else ())}, {field.name for field in found}
+    if old - new and new - old:
+        logging.warning(
+            "The catalogue adds %s, and lacks %s, whose old values stay. If a column was renamed, "
+            "train again.",
+            *(columns.listed(sorted(new - old)), columns.listed(sorted(old - new))),
         )
-        for name, column in table.items()
-    )
-    return catalogue.Catalogue(ids.IdIndex.of(places), tuple(fields), id_column)
 
 
 def require_join(given: catalogue.Catalogue, items: ids.IdIndex) -> int:

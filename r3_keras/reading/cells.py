@@ -8,15 +8,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r3_keras.data import columnar, ids
+from r3_keras.data import amounts, columnar, ids
 from r3_keras.numerics.arrays import Array
 
-# What programs write for "no value". An ID or a text is never taken for one of these.
-NULLS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
+# What stands for "nothing" in a column of IDs. An ID may be spelled so too: see `placeholders`.
+NO_ID = (*amounts.NULLS, "undefined", "(not set)", "-")
 # Put before an object or a list that stands among plain values, so that it is never an ID.
 OBJECT = "\0"
 # How a spreadsheet shows, and then saves, a long number.
 ROUNDED = r"^\d([.,]\d+)?[eE]\+\d\d$"
+# How an export keeps a spreadsheet from taking an ID for a number.
+AS_TEXT = r'^="([^"]*)"$'
+# A whole number, which pandas saves with ".0" if its column has a gap; or a visitor's name.
+WHOLE = r"^(-?\d+(\.0)?$|(session|order) #)"
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?")
 _STARS = re.compile(
     r"(?:rated:? )?(-?\d+(?:[.,]\d+)?) ?(?:stars? ?|★)?"
@@ -40,6 +44,19 @@ def strings(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
 
 
+def is_null_word(text: pa.Array) -> Array:
+    """Marks the strings that are empty, or spell "nothing"."""
+    return mask(pc.is_in(pc.ascii_lower(text), pa.array(NO_ID)))
+
+
+def filled(cells: pa.Array) -> pa.Array:
+    """The cells that hold a plain value, as strings."""
+    if pa.types.is_nested(cells.type):
+        return pa.array([], pa.string())
+    text = strings(cells)
+    return text.filter(~is_null_word(text))
+
+
 def identifiers(cells: pa.Array) -> tuple[pa.Array, Array]:
     """The cells as IDs, and which are unusable: too long, with a NUL, or rounded."""
     cells, rounded = plain(cells), np.zeros(len(cells), bool)
@@ -52,19 +69,30 @@ def identifiers(cells: pa.Array) -> tuple[pa.Array, Array]:
     text = strings(cells)
     bad = rounded | (pc.binary_length(text).to_numpy() > ids.MAX_BYTES)
     data = columnar.bytes_of(text)[0]
+    if b'="' in data:
+        text = pc.replace_substring_regex(text, AS_TEXT, r"\1")
     for sign, pattern in ((b"\0", r"\x00"), (b"+", ROUNDED)):
         if sign in data:
             bad |= mask(pc.match_substring_regex(text, pattern))
     return text, bad
 
 
+def whole(names: pa.Array) -> pa.Array:
+    """The IDs, less any ".0" if all are whole numbers."""
+    if not pc.any(pc.ends_with(names, ".0")).as_py():
+        return names
+    if not (mask(pc.match_substring_regex(names, WHOLE)) | is_null_word(names)).all():
+        return names
+    return pc.replace_substring_regex(names, r"^(-?\d+)\.0$", r"\1")
+
+
 def number(cell: str) -> float:
     """One cell of `numbers`."""
     text = unicodedata.normalize("NFKC", cell[:200]).replace("−", "-").lower()
-    if text in NULLS:
+    if text in amounts.NULLS:
         return np.nan
-    if text in ("true", "false"):
-        return float(text == "true")
+    if text in amounts.TRUTHS:
+        return amounts.TRUTHS[text]
     if len(cell) < 200 and _NUMBER.fullmatch(text) and not _THOUSANDS_OR_DECIMAL.fullmatch(text):
         return float(text.replace(",", "."))
     return np.inf

@@ -1,5 +1,6 @@
 """CSV and its relatives, through DuckDB's reader."""
 
+import itertools
 import mmap
 import pathlib
 import re
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from r3_keras import errors
-from r3_keras.reading import cells, columns, options, streams
+from r3_keras.reading import cells, columns, hints, options, streams
 
 HEAD_ROWS = 50
 _MAX_COLUMNS = 500
@@ -58,7 +59,10 @@ class _File:
         heads = {}
         for self.separator in _SEPARATORS:
             head = heads[self.separator] = self.head()
-            if any(columns.likeness(row, reading) >= 2 for row in head):
+            rows = head
+            if self.separator == " ":  # Any line of prose may have "product" or "book" in it.
+                rows = [row for row in head if not re.search(r"[,;|\t]", "".join(row))]
+            if any(columns.likeness(row, reading) >= 2 for row in rows):
                 return head
         widths = {s: np.median([*map(len, head), 0]) for s, head in heads.items()}
         widths[" "] = min(widths[" "], 1.25)  # Any review has spaces.
@@ -79,9 +83,19 @@ class _File:
 
     def head(self) -> list[list[str]]:
         """The first rows, without their trailing empty cells."""
-        rows = self.scan(_MAX_COLUMNS, "ignore_errors=true")
+        with self._path.open("rb") as file:
+            lines = itertools.islice(file, HEAD_ROWS)
+            separators = max((line.count(self.separator.encode()) for line in lines), default=0)
+        # Each column costs time. There is room to spare, since a quoted row may span lines.
+        rows = self.scan(min(3 * separators + 20, _MAX_COLUMNS), "ignore_errors=true")
         query = f"FROM {rows} LIMIT {HEAD_ROWS}"
         return [trimmed(row) for row in self.connection.execute(query).fetchall()]
+
+    def sample(self, at: int) -> pa.Array:
+        """The first thousands of cells of one column."""
+        rows = self.scan(at + 1, "ignore_errors=true, strict_mode=false")
+        query = f"SELECT c{at} FROM {rows} LIMIT {columns.SAMPLE_ROWS} OFFSET 1"
+        return self.connection.sql(query).to_arrow_table()[0].combine_chunks()
 
     def drop_quoting_if_unused(self, width: int) -> None:
         """Reads quotes as plain characters where every line is a whole row without them.
@@ -126,13 +140,15 @@ def trimmed(row: Iterable[object]) -> list[str]:
     return bare
 
 
-def choose_from_head(head: list[list[str]], reading: options.Reading) -> tuple[int, int, dict]:
+def choose_from_head(
+    head: list[list[str]], sample: columns.Sample, reading: options.Reading
+) -> tuple[int, int, dict]:
     """The number of rows before the data, the table's width, and the position of each role."""
     skip, names = columns.header_of(head, reading)
-    chosen = columns.choose(names, reading)
+    chosen = columns.choose(names, sample, reading)
     body = [row + [""] * len(names) for row in head[skip:]]
-    sample = [pa.array([row[at] for row in body], pa.string()) for at in range(len(names))]
-    columns.note_unused(names, sample, reading)
+    first = [pa.array([row[at] for row in body], pa.string()) for at in range(len(names))]
+    hints.note_unused(names, first, reading)
     return skip, len(names), chosen
 
 
@@ -151,7 +167,7 @@ def batches(
 
 def _batches(file: _File, reading: options.Reading) -> Iterator[options.Batch]:
     file.find_escape()
-    skip, width, chosen = choose_from_head(file.find_table(reading), reading)
+    skip, width, chosen = choose_from_head(file.find_table(reading), file.sample, reading)
     if file.separator == "\t":
         has_backslashes, file.has_backslashes = file.has_backslashes, False
         file.drop_quoting_if_unused(width)

@@ -4,7 +4,7 @@ import pathlib
 
 import pyarrow as pa
 
-from r3_keras.reading import cells, columns, options, reader, sources, streams
+from r3_keras.reading import account, cells, columns, options, rows, sources, streams
 
 
 def read(path: str, side: str) -> pa.Array:
@@ -12,8 +12,8 @@ def read(path: str, side: str) -> pa.Array:
     found = [pa.array([], pa.string())]
     for part, reading in sources.parts(path, options.Reading("", options.Options(), (side,))):
         if (lines := _plain_lines(part, reading)) is None:
-            found += [values[side] for values in reader.checked(part, reading)]
-            reader.announce(reading)
+            found += [values[side] for values in rows.checked(part, reading)]
+            account.announce([reading])
         else:
             found.append(cells.strings(pa.array(lines, pa.string())))
     if side == "user" and not sum(map(len, found)):

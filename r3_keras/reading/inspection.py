@@ -1,13 +1,12 @@
 """What a file holds and how it was read, before anyone trains on it."""
 
-import collections
 from typing import Any
 
 import numpy as np
 
 from r3_keras.data import repeats, splits
 from r3_keras.data.facts import Json
-from r3_keras.reading import catalogues, options, reader, shop_columns, sources
+from r3_keras.reading import account, catalogues, options, reader, shop_columns, sources
 
 
 def inspect(
@@ -22,10 +21,10 @@ def inspect(
     rated = reviews.rated().ratings
     facts = {
         "columns": {role: name for r in readings for role, name in r.columns.items()},
-        "unused_columns": sorted({name for r in readings for name in r.unused}),
+        "unused_columns": sorted(account.unused(readings)),
         "encodings": {r.name: r.encoding for r in readings if r.encoding},
         "rows": len(reviews),
-        "skipped_rows": dict(sum((r.skipped for r in readings), collections.Counter())),
+        "skipped_rows": dict(account.skipped(readings)),
         "users": len(reviews.users),
         "items": len(reviews.items),
         "mean_rating": float(f"{rated.mean():.12g}") if len(rated) else None,
@@ -45,9 +44,10 @@ def inspect(
         },
     }
     if items is not None:
-        catalogue = catalogues.read(items, options.Options(**settings))
+        catalogue = catalogues.read(items, options.Options(**settings), reviews)
         joined = catalogues.require_join(catalogue, reviews.items)
         facts["catalogue"] = {
+            "id_column": catalogue.id_column,
             "items": len(catalogue.items),
             "joined": joined,
             "new": len(catalogue.items) - joined,

@@ -16,11 +16,13 @@ from r3_keras import errors
 from r3_keras.data.events import SIDES
 from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
-from r3_keras.reading import columns, options, streams
+from r3_keras.reading import columns, entries, hints, options, streams
 from r3_keras.reading.cells import OBJECT
 
 MAX_DEPTH = 100
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_EACH = "\x01*"  # In a path, it stands for each entry of a list.
+_NAN = "('NaN', 'nan', 'Infinity', '-Infinity')"
 Path = tuple[str, ...]  # Keys, from the record inwards.
 Records = tuple[pa.Array, Array]  # JSON texts, and their numbers in the file.
 
@@ -108,29 +110,63 @@ def _pointer(path: Path) -> str:
     return _literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
+def _cell(role: str, value: str, source: str, path: Path) -> str:
+    """SQL for a role's cell, given SQL for the text that `source` has at `path`."""
+    kind = f"json_type({source}, {_pointer(path)})"
+    if role in SIDES:  # The number 42.0 is the ID 42; the string "42.0" is not.
+        is_odd = (
+            f"ends_with({value}, '.0') OR chr(ascii({value})) IN ('{{', '[') OR {value} IN {_NAN}"
+        )
+        number = f"CASE WHEN {value} NOT IN {_NAN} THEN left({value}, -2) END"
+    elif role.startswith(("text", "field")) or role in options.SHOP_ROLES:
+        is_odd, number = f"{value} IN {_NAN}", "NULL"
+    else:
+        return value
+    return (
+        f"CASE WHEN {is_odd} THEN CASE {kind} WHEN 'VARCHAR' THEN {value} WHEN 'DOUBLE' THEN "
+        f"{number} ELSE chr({ord(OBJECT)}) || {value} END ELSE {value} END"
+    )
+
+
+def _entries(path: Path) -> str:
+    return f"TRY(json_extract(record, {_pointer(path)})::JSON[])"
+
+
 def _extract(records: pa.Array, paths: dict[str, Path]) -> pa.Table:
-    """A string column for each role, and `broken` for a record that is not JSON."""
+    """A column for each role, and `broken` for a record that is not JSON.
+
+    A cell is a string, or a list of them if its path leads through a list.
+    """
     cells = []
     for number, (role, path) in enumerate(paths.items(), 1):
-        value = f"found[{number}]"
-        if role in SIDES:  # The number 42.0 is the ID 42; the string "42.0" is not.
-            value = (
-                f"CASE WHEN ends_with({value}, '.0') OR chr(ascii({value})) IN ('{{', '[') "
-                f"THEN CASE json_type(record, {_pointer(path)}) WHEN 'VARCHAR' THEN {value} "
-                f"WHEN 'DOUBLE' THEN left({value}, -2) ELSE chr({ord(OBJECT)}) || {value} END "
-                f"ELSE {value} END"
-            )
-        cells.append(f"{value} AS {role}_")
+        if _EACH in path:
+            outer, inner = path[: path.index(_EACH)], path[path.index(_EACH) + 1 :]
+            cell = _cell(role, f"(entry ->> {_pointer(inner)})", "entry", inner)
+            cells.append(f"list_transform({_entries(outer)}, lambda entry: {cell}) AS {role}_")
+        else:
+            cells.append(f"{_cell(role, f'found[{number}]', 'record', path)} AS {role}_")
     found = f"TRY(json_extract_string(record, [{', '.join(map(_pointer, paths.values()))}]))"
     parsed = f"SELECT record, {found} AS found FROM records"
     return _select(records, f"SELECT {', '.join(cells)}, found IS NULL AS broken FROM ({parsed})")
 
 
+def _keys_of(records: pa.Array, objects: str) -> list[str]:
+    """The keys of some objects in any of the records."""
+    query = f"SELECT DISTINCT unnest(TRY(json_keys(o))) FROM (SELECT {objects} AS o FROM records)"
+    return _select(records, query)[0].to_pylist()
+
+
+def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
+    return {".".join(key for key in path if key != _EACH): path for path in paths}
+
+
 def _names_in(records: pa.Array, reading: options.Reading) -> dict[str, Path]:
-    """The records' keys. One that holds objects in the first records gives dotted names."""
-    query = "SELECT DISTINCT unnest(TRY(json_keys(record))) AS key FROM records"
-    keys, paths = _select(records, query)["key"].to_pylist(), set()
-    for record in records[:200].to_pylist() if "fields" not in reading.roles else ():
+    """The records' keys. One that holds objects in the first records gives dotted names.
+
+    So does a list of items, in records that have no item of their own.
+    """
+    paths: set[Path] = set()
+    for record in () if reading.is_catalogue else records[:200].to_pylist():
         with contextlib.suppress(ValueError):
             value = json.loads(record)
             paths |= (
@@ -139,8 +175,28 @@ def _names_in(records: pa.Array, reading: options.Reading) -> dict[str, Path]:
                 else set()
             )
     nested = {path[0] for path in paths if path[1:] and path[:1] not in paths}
-    found = [(key,) for key in keys if key not in nested] + [p for p in paths if p[0] in nested]
-    return {".".join(path): path for path in found}
+    keys = [(key,) for key in sorted(_keys_of(records, "record")) if key not in nested]
+    found = _by_name(keys + [path for path in paths if path[0] in nested])
+    if not reading.is_catalogue and not entries.names_an_item(list(found), reading):
+        for key in sorted(keys, key=lambda key: "item" not in key[0].lower()):
+            members = _keys_of(records, f"unnest({_entries(key)})")
+            inner = _by_name((*key, _EACH, member) for member in members)
+            if entries.names_an_item(list(inner), reading):
+                return found | inner
+    return found
+
+
+def _choose(records: pa.Array, paths: dict[str, Path], reading: options.Reading) -> None:
+    places = list(paths.values())
+
+    def sample(at: int) -> pa.Array:
+        cells = _extract(records[: columns.SAMPLE_ROWS], {"user": places[at]})[0].combine_chunks()
+        return cells.flatten() if entries.is_list(cells) else cells
+
+    columns.choose(list(paths), sample, reading)
+    cells = ", ".join(f"TRY(record ->> {_pointer(path)})" for path in places)
+    head = _select(records[:50], f"SELECT {cells} FROM records")
+    hints.note_unused(list(paths), [own.combine_chunks() for own in head.columns], reading)
 
 
 def _with_columns(
@@ -148,10 +204,9 @@ def _with_columns(
 ) -> Iterator[tuple[Records, dict[str, Path]]]:
     """Adds each role's path. A review's roles are sought until found, as text may start late."""
     paths: dict[str, Path] = {}
+    sought = set(reading.roles) - set(options.SHOP_ROLES)
     for records, numbers in blocks:
-        if len(records) and not reading.columns.keys() >= set(reading.roles) - set(
-            options.SHOP_ROLES
-        ):
+        if len(records) and not reading.columns.keys() >= sought:
             found = paths | dict(sorted(_names_in(records, reading).items()))
             if not found:
                 raise reading.error(
@@ -161,12 +216,8 @@ def _with_columns(
                 )
             if found != paths:
                 paths = found
-                columns.choose(list(paths), reading)
-                cells = ", ".join(f"TRY(record ->> {_pointer(path)})" for path in paths.values())
-                sample = _select(records[:50], f"SELECT {cells} FROM records")
-                columns.note_unused(
-                    list(paths), [c.combine_chunks() for c in sample.columns], reading
-                )
+                _choose(records, paths, reading)
+                reading.usual = reading.with_its_ids()
         if len(records):
             yield (records, numbers), {role: paths[name] for role, name in reading.columns.items()}
 
@@ -186,7 +237,7 @@ def batches(
         _reject_broken(records, broken, numbers, reading)
         table = table.filter(~broken) if broken.any() else table
         cells = {role: table[f"{role}_"].combine_chunks() for role in names}
-        yield options.Batch(cells, numbers[~broken])
+        yield entries.as_rows(options.Batch(cells, numbers[~broken]), reading)
 
 
 def _reject_broken(records: pa.Array, bad: Array, numbers: Array, reading: options.Reading) -> None:

@@ -64,6 +64,14 @@ def _is_a_document(line: bytes, reading: options.Reading) -> bool:
     return _records_in(value, reading) != [value]
 
 
+def _is_a_persons(value: dict, entry: dict, reading: options.Reading) -> bool:
+    """Whether a value is one event or order, with a list of items that `entry` starts."""
+    owners = ("user", "order", "session")
+    return any(columns.candidates(role, list(value), reading) for role in owners) and not (
+        columns.candidates("user", list(entry), reading)
+    )
+
+
 def _records_in(value: Any, reading: options.Reading) -> list[Any]:
     """The records of a document, which may be one itself."""
     if not isinstance(value, dict):
@@ -87,6 +95,8 @@ def _records_in(value: Any, reading: options.Reading) -> list[Any]:
         if found and isinstance(found[0], dict) and columns.likeness(list(found[0]), reading)
         if not any(found[0] is member for member in members)
     ]
+    if "user" in reading.roles and lists and _is_a_persons(value, lists[0][0], reading):
+        return [value]
     shared = {name: member for name, member in value.items() if columns.likeness([name], reading)}
     return [
         shared | record if isinstance(record, dict) else record

@@ -11,12 +11,14 @@ import pyarrow as pa
 
 from r3_keras import errors
 from r3_keras.data import kinds
+from r3_keras.data.events import SIDES
 from r3_keras.data.schema import Schema
 from r3_keras.numerics.arrays import Array
 
 REVIEW_ROLES = ("user", "item", "rating", "time", "text")
 SHOP_ROLES = ("order", "session", "quantity", "kind")
 ROLES = REVIEW_ROLES + SHOP_ROLES
+NO_ID = "no user or item"  # A reason to skip a row.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,6 +36,9 @@ class Options:
         unrated: A rating that stands for "not rated", such as 0.
         encoding: That of a text file. By default it is detected.
         skip_bad_rows: Skips and counts bad rows, which otherwise stop the run.
+        items_id_column: The catalogue's ID column. By default it is the one that joins.
+        items_columns: Names for the first columns of a catalogue with no header.
+        items_encoding: That of the catalogue.
     """
 
     user_column: str | None = None
@@ -53,6 +58,9 @@ class Options:
     unrated: float | None = None
     encoding: str | None = None
     skip_bad_rows: bool = False
+    items_id_column: str | None = None
+    items_columns: Sequence[str] | None = None
+    items_encoding: str | None = None
 
     def __post_init__(self) -> None:
         errors.one_of((None, "day-first", "month-first"), date_order=self.date_order)
@@ -121,6 +129,7 @@ class Reading:
         date_order: The one that was given, or that the dates settled.
         has_good_rows: Whether any row has been read so far.
         encoding: That of a text file, unless it is UTF-8.
+        decoded: Some of the text that shows whether that encoding is right.
         kinds: The use of each kind of event that was found, and its number of rows.
         visitors: How many rows had an order or a session, but no user.
         out_of: The tops of the scale that ratings such as "8/10" gave.
@@ -139,6 +148,7 @@ class Reading:
     date_order: str | None = None
     has_good_rows: bool = False
     encoding: str | None = None
+    decoded: str = ""
     kinds: collections.Counter[tuple[str, str]] = dataclasses.field(
         default_factory=collections.Counter
     )
@@ -149,6 +159,20 @@ class Reading:
     def unrated(self) -> float | None:
         """The rating that stands for "not rated"."""
         return self.usual.unrated if self.options.unrated is None else self.options.unrated
+
+    @property
+    def is_catalogue(self) -> bool:
+        """Whether the file describes items."""
+        return "fields" in self.roles
+
+    def flag(self, name: str) -> str:
+        """The flag that gives this file the setting `name`."""
+        return f"--items-{name}" if self.is_catalogue else f"--{name}"
+
+    def with_its_ids(self) -> Schema:
+        """`usual`, with this file's user and item columns, so that later rows keep to them."""
+        own = {side: [self.columns[side]] for side in SIDES if side in self.columns}
+        return dataclasses.replace(self.usual, columns=own | self.usual.columns)
 
     def of(self, name: str) -> Reading:
         """A fresh reading of another file, for the same roles."""

@@ -1,132 +1,56 @@
 """The one reader behind every command: any source to checked `Events`."""
 
-import contextlib
 import dataclasses
 import pathlib
-import re
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from absl import logging
 
 from r3_keras import errors
 from r3_keras.data import columnar, ids, texts
 from r3_keras.data.events import SIDES, Events
 from r3_keras.data.schema import Schema
-from r3_keras.data.times import DAY
 from r3_keras.numerics import machine, parallel
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.reading import cells, guests, options, shop_columns, sources, times
-
-# Some rows' cells by role, as NumPy or Arrow arrays, with each row's "number" in its file.
-Values = dict[str, Any]
+from r3_keras.reading import (
+    account,
+    cells,
+    options,
+    placeholders,
+    rows,
+    shop_columns,
+    sources,
+    times,
+)
 
 _ORDERS = ("day-first", "month-first")
-# Tomorrow ends within this time in every zone.
-_MAX_LEAD = 2 * DAY
-_FUTURE_RULE = "is later than tomorrow. For simulated data, pass --allow-future."
-_ID_RULE = (
-    f"is not a usable ID: it must be text of at most {ids.MAX_BYTES:,} bytes with no NUL, or a "
-    "whole number that its type holds exactly; never an object."
-)
-_ROUNDED_RULE = (
-    "is an ID that a spreadsheet has rounded (or a float), so different IDs look alike; export "
-    "the column again, as text."
-)
 
 
-def _reject(
-    batch: options.Batch, role: str, bad: Array, rule: str, reading: options.Reading
-) -> Array:
-    def detail(at: int) -> str:
-        value, column = batch.cells[role][at], reading.columns[role]
-        return f"{errors.quote(value)} in column {errors.quote(column)} {rule}"
+def _settle_date_order(parts: Sequence[Array], readings: Sequence[options.Reading]) -> list[Array]:
+    """Picks day first or month first for each part, whichever reads all its dates.
 
-    reading.reject(bad, batch.numbers, f"bad {role}", detail)
-    return ~bad
-
-
-def checked(
-    part: sources.Part, reading: options.Reading, *, keep_empty: bool = False
-) -> Iterator[Values]:
-    """Yields the usable rows' values by role, with their numbers. The others are counted."""
-    for batch in sources.batches(part, reading):
-        try:
-            if len(batch.numbers):
-                yield _check(batch, reading, keep_empty)
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
-            kinds = ", ".join(f"{reading.columns[r]}: {c.type}" for r, c in batch.cells.items())
-            raise reading.error(
-                f"a column holds neither text nor numbers ({kinds}); choose another."
-            ) from error
-
-
-def _check(batch: options.Batch, reading: options.Reading, keep_empty: bool) -> Values:
-    values: Values = {"number": batch.numbers}
-    keep, unusable = np.ones(len(batch.numbers), bool), {}
-    for role in (role for role in SIDES if role in batch.cells):
-        values[role], unusable[role] = cells.identifiers(batch.cells[role])
-    values |= shop_columns.of(batch, values.get("user"), reading)
-    for role in (role for role in SIDES if role in values):
-        keep &= pc.binary_length(values[role]).to_numpy() >= (not keep_empty)
-    reading.skip(~keep, "no user or item")
-    if "rating" in batch.cells:
-        found = cells.ratings(batch.cells["rating"], reading.out_of)
-        values["rating"] = np.where(found == reading.unrated, np.nan, found)
-        rule = "is not a rating: write a plain number, such as 4 or 4.5."
-        keep &= _reject(batch, "rating", keep & np.isinf(values["rating"]), rule, reading)
-    if "quantity" in values:
-        rule = "is not a quantity: write a plain number, or pass --quantity-column none."
-        keep &= _reject(batch, "quantity", keep & np.isinf(values["quantity"]), rule, reading)
-    for role in unusable:
-        bad = keep & unusable[role]
-        is_rounded = re.match(cells.ROUNDED, values[role][bad.argmax()].as_py())
-        keep &= _reject(batch, role, bad, _ROUNDED_RULE if is_rounded else _ID_RULE, reading)
-    if "time" in batch.cells:
-        both = times.readings(batch.cells["time"])
-        order = {"day-first": [0, 0], "month-first": [1, 1]}.get(reading.options.date_order or "")
-        values["time"] = both[order or [0, 1]].T
-        rule = "is not a time: write Unix seconds or a date such as 2024-01-31."
-        keep &= _reject(batch, "time", keep & np.isinf(values["time"]).all(axis=1), rule, reading)
-        if not (reading.options.allow_future or reading.usual.allow_future):
-            is_future = keep & (values["time"].min(axis=1) > time.time() + _MAX_LEAD)
-            keep &= _reject(batch, "time", is_future, _FUTURE_RULE, reading)
-        if (differ := keep & (both[0] != both[1]) & ~np.isnan(both[0])).any():
-            at = int(differ.argmax())
-            reading.first_unclear_date = reading.first_unclear_date or (
-                f"{errors.quote(batch.cells['time'][at])} in {reading.unit} {batch.numbers[at]}"
+    Where both do, it is the usual order, or else the one on which the other parts agree.
+    """
+    works = np.array([~np.isinf(both).any(axis=1) for both in parts])
+    agreed = _ORDERS[works.all(axis=0).argmax()] if works.all(axis=0).sum() == 1 else None
+    for own, reading in zip(works, readings, strict=True):
+        reading.date_order = reading.options.date_order
+        if reading.first_unclear_date and not reading.date_order and own.any():
+            reading.date_order = (
+                (reading.usual.date_order or agreed) if own.all() else _ORDERS[own.argmax()]
             )
-    if parts := [
-        cells.strings(own) for role, own in batch.cells.items() if role.startswith("text")
-    ]:
-        values["text"] = (
-            cells.strings(pc.binary_join_element_wise(*parts, "\n")) if parts[1:] else parts[0]
-        )
-    values |= {role: own for role, own in batch.cells.items() if role.startswith("field")}
-    reading.has_good_rows |= bool(keep.any())
-    if keep.all():
-        return values
-    return {k: v[keep] if isinstance(v, np.ndarray) else v.filter(keep) for k, v in values.items()}
-
-
-def _settle_date_order(both: Array, reading: options.Reading) -> Array:
-    """Picks day first or month first, whichever reads every date; if both do, the usual one."""
-    works = ~np.isinf(both).any(axis=1)
-    reading.date_order = reading.options.date_order
-    if reading.first_unclear_date and not reading.date_order and works.any():
-        reading.date_order = reading.usual.date_order if works.all() else _ORDERS[works.argmax()]
-    if not works.any() or (reading.first_unclear_date and not reading.date_order):
-        problem = "could be either" if works.any() else "are partly one and partly the other of"
-        raise reading.error(
-            f"the dates in column {errors.quote(reading.columns['time'])}, such as "
-            f"{reading.first_unclear_date}, {problem} day first or month first; pass "
-            "--date-order day-first or --date-order month-first."
-        )
-    return both[_ORDERS.index(reading.date_order or _ORDERS[0])]
+        if not own.any() or (reading.first_unclear_date and not reading.date_order):
+            problem = "could be either" if own.any() else "are partly one and partly the other of"
+            raise reading.error(
+                f"the dates in column {errors.quote(reading.columns['time'])}, such as "
+                f"{reading.first_unclear_date}, {problem} day first or month first; pass "
+                "--date-order day-first or --date-order month-first."
+            )
+    orders = (_ORDERS.index(reading.date_order or _ORDERS[0]) for reading in readings)
+    return [both[order] for both, order in zip(parts, orders, strict=True)]
 
 
 def _on_scale(
@@ -152,52 +76,30 @@ def _on_scale(
         (low, high), remedy = cells.usual_range(rated), " If it is right, pass --scale LOW HIGH."
     off = (ratings < low) | (ratings > high)
     start = 0
-    for rows, reading in zip(numbers, readings, strict=True):
-        if (part := off[start : start + len(rows)]).any():
+    for own, reading in zip(numbers, readings, strict=True):
+        if (part := off[start : start + len(own)]).any():
             detail = (
                 f"{ratings[start + part.argmax()]:g} in column "
                 f"{errors.quote(reading.columns['rating'])} is off the scale of {low:g} to "
                 f"{high:g}.{remedy}"
             )
             reading.has_good_rows = not off.all()
-            reading.reject(part, rows, "off the scale", lambda _, detail=detail: detail)  # type: ignore[misc]
-        start += len(rows)
+            reading.reject(part, own, "off the scale", lambda _, detail=detail: detail)  # type: ignore[misc]
+        start += len(own)
     return ~off
 
 
 def _index(parts: list[pa.Array]) -> tuple[ids.IdIndex, Array]:
     """The distinct IDs, sorted so that row order does not matter, and each row's place."""
     chunks = pa.chunked_array(parts).dictionary_encode().chunks
-    distinct = chunks[-1].dictionary
+    whole = cells.whole(chunks[-1].dictionary).dictionary_encode()
+    distinct = whole.dictionary
     order = pc.sort_indices(distinct).to_numpy()
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order))
-    rows = np.concatenate([places[chunk.indices.to_numpy()] for chunk in chunks])
-    return columnar.id_index(distinct.take(order)), rows
-
-
-def announce(reading: options.Reading) -> None:
-    """Warns of another encoding than UTF-8, of skipped rows, and of likely unused columns."""
-    if reading.encoding and not reading.options.encoding:
-        name = re.sub("^cp", "Windows-", reading.encoding).replace("utf", "UTF")
-        logging.warning("%s: read as %s; if that is wrong, pass --encoding.", reading.name, name)
-    if reading.skipped:
-        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in reading.skipped.items())
-        logging.warning(
-            "%s: skipped %s row(s) (%s).", reading.name, reading.skipped.total(), reasons
-        )
-    for name, role in reading.unused.items():
-        if role not in reading.columns:
-            logging.warning(
-                "%s: column %s looks like the %s and was not used; to use it, pass --%s-column.",
-                *(reading.name, errors.quote(name), role, role),
-            )
-
-
-def unless_empty(batches: Iterator[Values]) -> Iterator[Values]:
-    """An empty part is no fault while another has rows."""
-    with contextlib.suppress(options.NoRows):
-        yield from batches
+    places = places[whole.indices.to_numpy()]
+    own = np.concatenate([places[chunk.indices.to_numpy()] for chunk in chunks])
+    return columnar.id_index(distinct.take(order)), own
 
 
 def read_with_account(
@@ -208,29 +110,31 @@ def read_with_account(
     usual: Schema | None = None,
 ) -> tuple[Events, list[options.Reading]]:
     """Like `read`, and also tells how each file was read. `text_file` is to hold the text."""
-    store, readings, usual = texts.Store(text_file), [], usual or Schema()
-    users, items, ratings, hashes, stamps, numbers = [], [], [], [], [], []
+    store, readings = texts.Store(text_file), []
+    like = options.Reading("", settings, optional=optional, usual=usual or Schema())
+    users, items, sessions, ratings, hashes, stamps, numbers = [], [], [], [], [], [], []
     of_shop: list[Arrays] = []
-    for part, reading in sources.parts(
-        source, options.Reading("", settings, optional=optional, usual=usual)
-    ):
-        both, rows = [np.empty((2, 0))], [np.empty(0, np.int64)]
-        for values in unless_empty(checked(part, reading)):
+    for part, reading in sources.parts(source, like):
+        both, own = [np.empty((2, 0))], [np.empty(0, np.int64)]
+        for values in rows.unless_empty(rows.checked(part, reading)):
             count = len(values["number"])
             users.append(values["user"])
             items.append(values["item"])
+            sessions.append(values.get("session", pa.nulls(count, pa.string())))
             ratings.append(values.get("rating", np.full(count, np.nan)))
-            rows.append(values["number"])
+            own.append(values["number"])
             both.append(values["time"].T if "time" in values else np.full((2, count), np.nan))
             of_shop.append({role: values[role] for role in shop_columns.COLUMNS if role in values})
             text = values.get("text")
             store.append(pa.nulls(count, pa.string()) if text is None else text)
             hashes.append(np.zeros(count, np.uint64) if text is None else texts.hashes_of(text))
-        stamps.append(_settle_date_order(np.hstack(both), reading))
-        numbers.append(np.concatenate(rows))
+        stamps.append(np.hstack(both))
+        numbers.append(np.concatenate(own))
         readings.append(reading)
+        if reading.has_good_rows:
+            like.usual = reading.with_its_ids()
     if not sum(map(len, numbers)):
-        reasons = "".join(f" ({why}: {n:,})" for why, n in readings[0].skipped.items())
+        reasons = "".join(f" ({why}: {n:,})" for why, n in account.skipped(readings).items())
         raise readings[0].error(
             f"no row has a user and an item{reasons}; check the file."
             if reasons
@@ -239,7 +143,9 @@ def read_with_account(
         )
     (user_index, user_rows), (item_index, item_rows) = parallel.imap(_index, (users, items))
     text_hashes = np.concatenate(hashes)
-    seconds, time_unit = times.settle_units(stamps, usual.time_unit)
+    seconds, time_unit = times.settle_units(
+        _settle_date_order(stamps, readings), like.usual.time_unit
+    )
     reviews = Events(
         *(user_index, item_index, user_rows, item_rows, np.concatenate(ratings)),
         times=seconds,
@@ -251,14 +157,28 @@ def read_with_account(
     del users, items
     machine.release_memory()
     on_scale = _on_scale(reviews.ratings, numbers, readings)
-    for reading in readings:
-        announce(reading)
+    is_none = {
+        side: placeholders.of_side(
+            reviews, side, usual.placeholders.get(side, ()) if usual else None
+        )
+        for side in SIDES
+    }
+    has_item = ~is_none["item"][item_rows]
+    readings[0].skip(on_scale & ~has_item, options.NO_ID)
+    account.announce(readings)
     shop_columns.announce(readings)
-    if not on_scale.any():
-        raise readings[0].error("no rating is on the scale; check the scale.")
-    reviews = reviews if on_scale.all() else reviews.take(on_scale).compact()
+    if not (keep := on_scale & has_item).any():
+        problem = "no row has an item" if on_scale.any() else "no rating is on the scale"
+        raise readings[0].error(f"{problem}; check the file.")
+    found = {
+        "user": user_index.strings(is_none["user"]),
+        "item": item_index.strings(is_none["item"]),
+    }
+    reviews = placeholders.told_apart(reviews, is_none["user"], pa.chunked_array(sessions))
+    reviews = reviews if keep.all() else reviews.take(keep).compact()
     schema = _schema_of(readings, time_unit, settings.scale or _range_of(reviews))
-    return dataclasses.replace(guests.told_apart(reviews), schema=schema), readings
+    schema = dataclasses.replace(schema, placeholders={s: own for s, own in found.items() if own})
+    return dataclasses.replace(reviews, schema=schema), readings
 
 
 def _range_of(events: Events) -> tuple[float, float] | None:
@@ -324,7 +244,9 @@ def stream_ids(
     source: sources.Source, settings: options.Options, usual: Schema
 ) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Yields batches of (user IDs, item IDs) in file order, empty ones too, in bounded memory."""
+    readings = []
     for part, reading in sources.parts(source, options.Reading("", settings, SIDES, usual=usual)):
-        for values in checked(part, reading, keep_empty=True):
+        for values in rows.checked(part, reading, keep_empty=True):
             yield values["user"], values["item"]
-        announce(reading)
+        readings.append(reading)
+    account.announce(readings)

@@ -11,8 +11,9 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.data import kinds, texts
 from r3_keras.data.facts import Json
+from r3_keras.data.names import plain
 from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.reading import cells, columns, options
+from r3_keras.reading import cells, options
 
 # For each role, its column of `Events`, and what a row without it has.
 COLUMNS = {
@@ -27,11 +28,11 @@ _MAX_NAMED = 20
 def of(batch: options.Batch, users: pa.Array | None, reading: options.Reading) -> Arrays:
     """A batch's values for those of `COLUMNS` that it has, and its users with the visitors."""
     values = {}
-    names = {
-        r: cells.identifiers(batch.cells[r])[0] for r in ("session", "order") if r in batch.cells
-    }
+    names = {r: _names(batch.cells[r]) for r in ("session", "order") if r in batch.cells}
     if names:
         values["user"] = _with_visitors(users, names, reading)
+    if "session" in names:
+        values["session"] = names["session"]
     if "order" in names:
         values["order"] = texts.hashes_of(names["order"])
     if "kind" in batch.cells:
@@ -54,6 +55,12 @@ def of(batch: options.Batch, users: pa.Array | None, reading: options.Reading) -
     return values
 
 
+def _names(raw: pa.Array) -> pa.Array:
+    """Orders' or sessions' IDs. None is really called NULL, or "(not set)"."""
+    names = cells.identifiers(raw)[0]
+    return pc.if_else(cells.is_null_word(names), "", names)
+
+
 def _with_visitors(
     users: pa.Array | None, names: dict[str, pa.Array], reading: options.Reading
 ) -> pa.Array:
@@ -71,7 +78,7 @@ def _with_visitors(
 def _uses(raw: pa.Array, reading: options.Reading) -> Array:
     distinct = cells.strings(cells.plain(raw)).dictionary_encode()
     places = distinct.indices.to_numpy()
-    is_status = "status" in columns.plain(reading.columns["kind"])
+    is_status = "status" in plain(reading.columns["kind"])
     given = {**reading.usual.kinds, **(reading.options.kinds or {})}
     given = {name.casefold(): use for name, use in given.items()}
     uses = []

@@ -16,7 +16,17 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.data import ids
 from r3_keras.numerics import arrays, progress
-from r3_keras.reading import archives, columns, delimited, json_records, notations, options, streams
+from r3_keras.reading import (
+    archives,
+    columns,
+    delimited,
+    entries,
+    hints,
+    json_records,
+    notations,
+    options,
+    streams,
+)
 from r3_keras.reading import cells as cells_module
 
 # A pandas DataFrame or an Arrow table.
@@ -102,11 +112,18 @@ def _text(blocks: Iterator[bytes], reading: options.Reading) -> Iterator[options
 
 
 def _leaves(name: str, cells: pa.Array, reading: options.Reading) -> dict[str, pa.Array]:
-    """A column, or the members of a column of objects under dotted names."""
-    if not pa.types.is_struct(cells.type) or "fields" in reading.roles:
+    """A column, or under dotted names the members of its objects, or of its lists of items."""
+    if reading.is_catalogue:
         return {name: cells}
-    inner = zip(cells.type, cells.flatten(), strict=True)
-    return {k: v for f, own in inner for k, v in _leaves(f"{name}.{f.name}", own, reading).items()}
+    if pa.types.is_struct(cells.type):
+        inner = zip(cells.type, cells.flatten(), strict=True)
+        found = (_leaves(f"{name}.{field.name}", own, reading) for field, own in inner)
+        return {leaf: own for leaves in found for leaf, own in leaves.items()}
+    if entries.is_list(cells):
+        members = _leaves(name, cells.flatten(), reading)
+        if name not in members and entries.names_an_item(list(members), reading):
+            return {leaf: entries.regrouped(own, cells) for leaf, own in members.items()}
+    return {name: cells}
 
 
 def _typed(
@@ -123,8 +140,14 @@ def _typed(
     owners, leaf_names, samples = zip(*leaves, strict=True) if leaves else ((), (), ())
     if not len(samples[0] if samples else ()):
         raise reading.error("no row is in it; give one that holds rows.", options.NoRows)
-    chosen = columns.choose(leaf_names, reading)
-    columns.note_unused(leaf_names, samples, reading)
+
+    def first_cells(at: int) -> pa.Array:
+        cells = next(iter(read([owners[at]])))[0]
+        found = _leaves(names[owners[at]], cells, reading).get(leaf_names[at], pa.nulls(0))
+        return found.flatten() if entries.is_list(found) else found
+
+    chosen = columns.choose(leaf_names, first_cells, reading)
+    hints.note_unused(leaf_names, samples, reading)
     start, wanted = 1, sorted({owners[at] for at in chosen.values()})
     for cells in read(wanted):
         numbers = np.arange(start, start + len(cells[0]))
@@ -136,7 +159,7 @@ def _typed(
         by_role = {
             role: found[owners[at]].get(leaf_names[at], absent) for role, at in chosen.items()
         }
-        yield options.Batch(by_role, numbers)
+        yield entries.as_rows(options.Batch(by_role, numbers), reading)
 
 
 def _parquet(source: io.BufferedReader, reading: options.Reading) -> Iterator[options.Batch]:
@@ -157,7 +180,7 @@ def _parquet(source: io.BufferedReader, reading: options.Reading) -> Iterator[op
         raise reading.error(f"damaged Parquet ({reason}); fetch or save it again.") from error
 
 
-def _as_text(values: Iterable[object]) -> pa.Array:
+def as_text(values: Iterable[object]) -> pa.Array:
     """Cells of mixed types as strings."""
     texts = (
         cells_module.OBJECT + str(v) if isinstance(v, dict | list) else ids.canonical(v)
@@ -174,7 +197,7 @@ def _table(table: Table, reading: options.Reading) -> Iterator[options.Batch]:
         try:
             cells = pa.array(series, from_pandas=True)
         except pa.ArrowException, OverflowError:
-            return _as_text(series.astype(object).where(series.notna(), None))
+            return as_text(series.astype(object).where(series.notna(), None))
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
     def read(positions: list[int]) -> Iterator[list[pa.Array]]:
@@ -210,12 +233,12 @@ def _workbook(file: io.BufferedReader, reading: options.Reading) -> Iterator[opt
     if len(best) > 1 and likeness[best[0]] >= 2:
         listed = " and ".join(map(errors.quote, best))
         raise reading.error(f"the sheets {listed} each hold ratings; save each as its own file.")
-    skip, _, chosen = delimited.choose_from_head(heads[best[0]], reading)
     rows = sheets[best[0]]
+
+    def column(at: int) -> pa.Array:
+        return as_text(row[at] if at < len(row) else None for row in rows)
+
+    skip, _, chosen = delimited.choose_from_head(heads[best[0]], column, reading)
     filled = [at for at in range(skip, len(rows)) if delimited.trimmed(rows[at])]
     rows = [rows[at] for at in filled]
-    cells = {
-        role: _as_text(row[at] if at < len(row) else None for row in rows)
-        for role, at in chosen.items()
-    }
-    yield options.Batch(cells, np.array(filled) + 1)
+    yield options.Batch({role: column(at) for role, at in chosen.items()}, np.array(filled) + 1)

@@ -5,6 +5,7 @@ import contextlib
 import io
 import lzma
 import pathlib
+import re
 from collections.abc import Iterable, Iterator
 from compression import zstd
 from typing import cast
@@ -27,7 +28,12 @@ _DAMAGE: tuple = (
     lzma.LZMAError,
     zstd.ZstdError,
 )
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251"]
+# What spreadsheets and shops save in. With DOS's code pages among the choices too, a Western file
+# that has few accents is often taken for one of those.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
+    *("mac_roman", "cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"),
+]
 
 
 @contextlib.contextmanager
@@ -68,7 +74,8 @@ def _encoding(block: bytes, reading: options.Reading) -> str:
         if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd"):
             raise reading.error(
                 "this is UTF-8 with a damaged character, or a mix of encodings, near "
-                f"{errors.quote(text[max(text.find(chr(0xFFFD)) - 30, 0) :])}; correct that."
+                f"{errors.quote(text[max(text.find(chr(0xFFFD)) - 30, 0) :])}; correct that, or "
+                f"pass {reading.flag('encoding')}."
             )
     if reading.usual.encoding and not (found and is_unicode):
         return reading.usual.encoding
@@ -89,13 +96,21 @@ def blocks(file: io.BufferedReader, reading: options.Reading) -> Iterator[bytes]
         except UnicodeError as error:
             raise reading.error(
                 f"a character is damaged, or the text is not all {reading.encoding or 'UTF-8'} "
-                f"({error}); correct it, or pass --encoding."
+                f"({error}); correct it, or pass {reading.flag('encoding')}."
             ) from error
+        if reading.encoding and not reading.decoded:
+            reading.decoded = _beyond_ascii(block)
         end = (block.rfind(b"\n") + 1) or (block.rfind(b"\r", 0, -1) + 1) or len(block)
         block, rest = block[:end], block[end:]
         yield _line_feeds(block)
     if rest:
         yield _line_feeds(rest)
+
+
+def _beyond_ascii(block: bytes) -> str:
+    """The first word that is not plain ASCII, if there is one."""
+    found = re.search(rb"[A-Za-z]{0,15}[\x80-\xff][A-Za-z \x80-\xff]{0,30}", block)
+    return found[0].decode(errors="ignore") if found else ""
 
 
 def _line_feeds(block: bytes) -> bytes:
