@@ -80,7 +80,13 @@ def test_inspect_shows_the_join_and_none_is_an_error(r3, rows, tmp_path):
         r3("inspect", tmp_path / "a.csv", "--items", tmp_path / "i.csv", "--json")[1]
     )
     columns = {"title": "text", "genres": "category", "price": "number"}
-    assert facts["catalogue"] == {"items": 56, "joined": 40, "new": 16, "columns": columns}
+    assert facts["catalogue"] == {
+        "id_column": "item",
+        "items": 56,
+        "joined": 40,
+        "new": 16,
+        "columns": columns,
+    }
     with pytest.raises(r3_keras.InputError, match="No ID of the catalogue"):
         r3_keras.train(rows, items=TABLE)
 

@@ -15,6 +15,7 @@ from r3_keras.data.requests import Requests
 from r3_keras.evaluation import reports
 from r3_keras.model.model import Model
 from r3_keras.model.options import ListOptions
+from r3_keras.model.pages import Page
 from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array
 
@@ -39,7 +40,7 @@ def _implicit_seconds(model: Model, users: Array, *factors: Array) -> float:
 
 
 def _every_list(model: Model, requests: Requests, by: str) -> None:
-    for _ in model.recommend_blocks(requests, 10, by):
+    for _ in model.recommend_blocks(requests, Page(10), by):
         pass
 
 

@@ -48,16 +48,18 @@ class Dataset:
         reviews: sources.Source,
         *,
         items: sources.Source | None = None,
+        complete: bool = False,
         validation: sources.Source | None = None,
         **reading: Any,
     ) -> Dataset:
         """Takes the arguments of `train`."""
         if items is not None and plan.lists is None and isinstance(plan.ratings, Search):
             raise errors.InputError("Only R3+ and the lists read a catalogue; drop --items.")
+        catalogues.require_given(items, complete=complete)
         rows = reader.read(reviews, **reading)
         schema = dataclasses.replace(rows.schema or Schema(), ordered=plan.is_ordered)
         held = None if validation is None else reader.read_like(schema, validation, **reading)
-        catalogue = None if items is None else _read_catalogue(items, rows, reading)
+        catalogue = None if items is None else _read_catalogue(items, rows, complete, reading)
         return cls.of(_log_for(plan, rows), schema, catalogue).validated_by(plan, held)
 
     @classmethod
@@ -152,11 +154,13 @@ def _log_for(plan: Plan, rows: Events) -> Events:
     return log if plan.lists else log.rated().compact()
 
 
-def _read_catalogue(items: sources.Source, rows: Events, reading: dict[str, Any]) -> Catalogue:
+def _read_catalogue(
+    items: sources.Source, rows: Events, complete: bool, reading: dict[str, Any]
+) -> Catalogue:
     catalogue = catalogues.read(items, options.Options(**reading), rows)
     joined = catalogues.require_join(catalogue, rows.items)
     logging.info(
         "The catalogue has %d items, and %d of the rows' %d.",
         *(len(catalogue.items), joined, len(rows.items)),
     )
-    return catalogue
+    return catalogues.on_sale(catalogue, rows.items, complete=complete)

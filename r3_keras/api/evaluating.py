@@ -15,15 +15,24 @@ from r3_keras.evaluation import list_metrics, metrics
 from r3_keras.lists import plain, popularity
 from r3_keras.lists.evidence import ListLog
 from r3_keras.model.model import Model
+from r3_keras.model.pages import Page
 from r3_keras.numerics import blocks, progress
 from r3_keras.numerics.arrays import Array
 from r3_keras.reading import reader, sources
 
 
-def evaluate(model: Model, reviews: sources.Source, *, k: int = 10, **reading: Any) -> Json:
+def evaluate(
+    model: Model,
+    reviews: sources.Source,
+    *,
+    k: int = 10,
+    against: Model | None = None,
+    **reading: Any,
+) -> Json:
     """The ratings' figures beside the training mean's, and the lists' beside plain counts'.
 
     Each is left out where the model or the rows cannot give it. `reading` is as for `update`.
+    With another model to compare it `against`, the result has the key "against".
     """
     errors.at_least(1, k=k)
     rows = reader.read(reviews, usual=model.schema, **reading)
@@ -36,6 +45,8 @@ def evaluate(model: Model, reviews: sources.Source, *, k: int = 10, **reading: A
     }
     if model.history and (model.lists or model.parts.ratings):
         result |= {"k": k, **_of_lists(model, model.history, splits.as_log(rows), k)}
+    if against is not None:
+        result["against"] = _compared(model, against, splits.as_log(rows), k)
     return result
 
 
@@ -56,7 +67,7 @@ def _of_ratings(model: Model, rated: Events) -> Json:
 def as_grid(model: Model, requests: Requests, k: int) -> Array:
     """[requests, k] rows of the model's items, then `ids.UNKNOWN`."""
     order = np.argsort(requests.times, kind="stable")  # Requests of one time share its counts.
-    found = model.recommend_blocks(requests.take(order), k)
+    found = model.recommend_blocks(requests.take(order), Page(k))
     found = progress.of_steps(found, "lists", len(order), blocks.Block.end)
     return list_metrics.as_grid(found, len(order), min(k, len(model.items)))[np.argsort(order)]
 
@@ -72,7 +83,9 @@ def _of_lists(model: Model, history: History, rows: Events, k: int) -> Json:
     """Scores the rows that a list could hold, and counts those that are left out."""
     is_logged = merging.is_logged(rows, history.events)
     rows = baskets.wanted(rows.take(~is_logged), is_ordered=False)
-    rows = rows.take(model.items.rows(rows.items.keys)[rows.item_rows] >= 0)
+    rows = rows.take(
+        (model.items.rows(rows.items.keys)[rows.item_rows] >= 0) & ~_is_withdrawn(model, rows)
+    )
     figures: Json = {"rows_in_model": int(is_logged.sum()), "rows_again": 0}
     if not len(rows):
         return figures
@@ -83,7 +96,7 @@ def _of_lists(model: Model, history: History, rows: Events, k: int) -> Json:
     if not lists_again and is_again.all():
         return figures
     log = ListLog(history.wanted, popularity.half_lives(len(history.wanted)))
-    requests = questions.requests(model.users)
+    requests = dataclasses.replace(questions.requests(model.users), allowed=model.catalogue.on_sale)
     methods = [method for method in plain.METHODS if lists_again or method != "own_items"]
 
     def contenders(only: str | None) -> dict[str, Array]:
@@ -111,9 +124,71 @@ def _of_lists(model: Model, history: History, rows: Events, k: int) -> Json:
     return figures | {"coverage": coverage}
 
 
+def _is_withdrawn(model: Model, rows: Events) -> Array:
+    """Marks the rows of items that the model knows not to be on sale."""
+    if (on_sale := model.catalogue.on_sale) is None:
+        return np.zeros(len(rows), bool)
+    return ~np.append(on_sale, True)[model.items.rows(rows.items.keys)[rows.item_rows]]
+
+
 def _is_again(log: Events, questions: list_metrics.Questions) -> Array:
     """Marks the relevant rows whose user had the item by the time of their question."""
     own, relevant = questions.requests(log.users).own_items(log), questions.relevant
     item_rows = log.items.rows(relevant.items.keys)[relevant.item_rows]
     keys = relevant.user_rows * np.int64(len(log.items)) + item_rows
     return repeats.is_among(keys, own.keys(len(log.items)))
+
+
+def _compared(new: Model, old: Model, rows: Events, k: int) -> Json:
+    """Both models' figures on the rows that neither has seen, and their paired differences."""
+    for model in (new, old):
+        rows = rows.take(~merging.is_logged(rows, model.parts.history.require("against").events))
+    figures = {
+        "rmse": _compared_ratings(new, old, rows.rated()),
+        "ndcg": _compared_lists(new, old, rows, k),
+    }
+    found = {name: figure for name, figure in figures.items() if figure}
+    lost = [name for name in ("ratings", "lists") if getattr(old, name) and not getattr(new, name)]
+    if not (found or lost):
+        raise errors.InputError(
+            "No row can compare the models: each must be new to both, and have a rating or an item "
+            "to list. Give rows from after both were trained."
+        )
+    is_worse = bool(lost) or any(figure["is_worse"] for figure in found.values())
+    return {"rows": len(rows), **found, "lost": lost, "is_worse": is_worse}
+
+
+def _difference(new: Array, old: Array, user_rows: Array, of: str) -> Json:
+    interval = metrics.paired_interval(new[None], old[None], user_rows, of=of)
+    return {
+        "new": metrics.figure(new, of),
+        "old": metrics.figure(old, of),
+        **dataclasses.asdict(interval),
+        "is_worse": interval.low > 0 if of == "rmse" else interval.high < 0,
+    }
+
+
+def _compared_ratings(new: Model, old: Model, rated: Events) -> Json | None:
+    if not (new.ratings and old.ratings and len(rated)):
+        return None
+    ours, theirs = (
+        metrics.residuals(new, rated, new.ratings.scale),
+        metrics.residuals(old, rated, old.ratings.scale),
+    )
+    return _difference(ours, theirs, rated.user_rows, "rmse")
+
+
+def _compared_lists(new: Model, old: Model, rows: Events, k: int) -> Json | None:
+    """An item that one model does not know is its miss. One that is not on sale is left out."""
+    if not len(rows) or not all(model.lists or model.parts.ratings for model in (new, old)):
+        return None
+    rows = baskets.wanted(rows, is_ordered=False)
+    is_known = new.items.union(old.items).rows(rows.items.keys)[rows.item_rows] >= 0
+    if not len(rows := rows.take(is_known & ~_is_withdrawn(new, rows) & ~_is_withdrawn(old, rows))):
+        return None
+    questions = list_metrics.Questions.of(rows)
+    ours, theirs = (
+        questions.ndcg(lists_for(model, questions, k, model.catalogue.on_sale), model.items, k)
+        for model in (new, old)
+    )
+    return _difference(ours, theirs, np.arange(len(ours)), "mean")

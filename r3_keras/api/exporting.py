@@ -53,6 +53,8 @@ def _tables(model: Model, folder: pathlib.Path) -> None:
         _write_scoring(tables, folder)
     if model.lists:
         items["ranking_vector"] = model.lists.item_columns.T
+    if (on_sale := model.catalogue.on_sale) is not None:
+        items["on_sale"] = on_sale
     if model.lists and model.history:
         requests = ListOptions().requests(model, np.arange(len(model.users)))
         batches = (requests.take(block) for block in arrays.slices(len(requests), _BATCH))

@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-from absl import logging
 
 from r3_keras import errors
 from r3_keras.api import loading
@@ -22,16 +21,19 @@ def forget(
 ) -> Model:
     """A new model without these IDs, their rows and their vectors.
 
-    What their rows taught the other vectors stays until the next training. `model` and `out` are
-    as for `update`.
+    Stars are solved again for the IDs that lose a rating. What the rows taught the rest stays until
+    the next training. An unknown ID is an error. `model` and `out` are as for `update`.
     """
     return loading.changed(model, out, lambda loaded: _without(loaded, users, items))
 
 
 def _kept(index: ids.IdIndex, gone: ids.Ids, side: str) -> Array:
     rows = index.rows(gone)
-    if unknown := int((rows < 0).sum()):
-        logging.warning("The model does not know %d of the %d %s(s).", unknown, len(rows), side)
+    if unknown := [name for name, row in zip(gone, rows, strict=True) if row < 0]:
+        raise errors.InputError(
+            f"The model does not know {len(unknown)} {side}(s), such as "
+            f"{', '.join(map(errors.quote, unknown[:5]))}, so nothing was changed; check the IDs."
+        )
     return ~np.isin(np.arange(len(index)), rows)
 
 

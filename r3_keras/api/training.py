@@ -18,16 +18,22 @@ from r3_keras.paper.variants.predictor import NetworkPredictor
 from r3_keras.ratings.method import FittedPlus
 from r3_keras.ratings.part import RatingsPart
 from r3_keras.reading import options, sources
-from r3_keras.storage import checkpoints
+from r3_keras.storage import checkpoints, files, folder
 from r3_keras.storage.folder import InCatalogueFile, InHistoryFile, InListsFile, InTextFile
 from r3_keras.text import corpus, keywords
+
+# A newer export may drop old rows, but seldom half of them.
+_MIN_SHARE_OF_ROWS = 0.5
 
 
 def train(
     reviews: sources.Source,
     *,
     items: sources.Source | None = None,
+    complete: bool = False,
     validation: sources.Source | None = None,
+    out: files.Path | None = None,
+    force: bool = False,
     preset: str | RatingSettings = "plus",
     text: str = "real",
     seed: int = 0,
@@ -38,7 +44,11 @@ def train(
     Args:
         reviews: Columns user and item, and optionally rating, time and text.
         items: A catalogue: an item column, and any others.
+        complete: Whether `items` has all that is on sale. Other items are then never listed.
         validation: Your own held-out rows. They make the choices, and stay out of the model.
+        out: A folder to save to. If its model has over twice as many rows, as after an export
+            that was cut off, training does not start.
+        force: Replaces such a model all the same.
         preset: The ratings' model: "plus", "paper", or settings of your own from `R3`.
         text: "real", "shuffled" or "none".
         seed: The same seed gives the same model on a CPU.
@@ -50,8 +60,35 @@ def train(
     """
     reading, others = options.split_off(settings)
     plan = Plan.of(preset, **others)
-    dataset = Dataset.read(plan, reviews, items=items, validation=validation, **reading)
-    return carry_out(plan, dataset, text=text, seed=seed)
+    if out is not None:
+        folder.check_target(out)
+    dataset = Dataset.read(
+        plan, reviews, items=items, complete=complete, validation=validation, **reading
+    )
+    if out is not None and not force:
+        _refuse_a_stump(len(dataset.log), out)
+    model = carry_out(plan, dataset, text=text, seed=seed)
+    if out is not None and is_chief(distribute=bool(others.get("distribute"))):
+        model.save(out)
+    return model
+
+
+def is_chief(*, distribute: bool) -> bool:
+    """Whether this process is the one that saves and reports."""
+    if not distribute:
+        return True
+    from r3_keras.network import devices  # It loads Keras.
+
+    return devices.is_chief(distribute=True)
+
+
+def _refuse_a_stump(rows: int, out: files.Path) -> None:
+    earlier = folder.info(out).get("data", {}).get("rows", 0)
+    if rows < _MIN_SHARE_OF_ROWS * earlier:
+        raise errors.InputError(
+            f"There are {rows:,} rows, and the model in {out} has {earlier:,}. Check that the "
+            "export is whole; to replace that model all the same, pass --force."
+        )
 
 
 def carry_out(plan: Plan, dataset: Dataset, *, text: str, seed: int) -> Model:

@@ -22,6 +22,7 @@ def update(
     reviews: sources.Source | None = None,
     *,
     items: sources.Source | None = None,
+    complete: bool = False,
     out: files.Path | None = None,
     **reading: Any,
 ) -> Model:
@@ -31,17 +32,22 @@ def update(
         model: A model, or its folder.
         reviews: The new rows. There may be none.
         items: Catalogue rows, which add items or change their fields.
+        complete: Whether `items` has all that is on sale. Other items are then never listed.
         out: A folder to save to. It is locked from before `model` is read, so that several
             updates of one folder wait for each other and none is lost.
         **reading: The reader's `Options`, where they differ from the model's `schema`.
     """
-    return loading.changed(model, out, lambda loaded: _updated(loaded, reviews, items, reading))
+    catalogues.require_given(items, complete=complete)
+    return loading.changed(
+        model, out, lambda loaded: _updated(loaded, reviews, items, complete, reading)
+    )
 
 
 def _updated(
     model: Model,
     reviews: sources.Source | None,
     items: sources.Source | None,
+    complete: bool,
     reading: dict[str, Any],
 ) -> Model:
     history = model.parts.history.require("update")
@@ -51,6 +57,9 @@ def _updated(
     if items is not None:
         known = dataclasses.replace(rows, items=model.items.union(rows.items), schema=model.schema)
         added = catalogues.read(items, options.Options(**reading), known, model.catalogue)
+        marks = model.catalogue.on_sale
+        listable = known.items if marks is None else model.items.take(marks)
+        added = catalogues.on_sale(added, listable, complete=complete)
     change = _merge(model, rows, added)
     log = change.history.events
     new_rows = len(log) - len(history.events)

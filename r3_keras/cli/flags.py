@@ -115,6 +115,13 @@ def add_items(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--items-encoding", metavar="NAME", help="such as cp1250")
 
 
+def add_complete(parser: argparse.ArgumentParser) -> None:
+    """Whether the catalogue says what is on sale."""
+    parser.add_argument(
+        "--complete", action="store_true", help="never list an item that the catalogue lacks"
+    )
+
+
 def model_settings(arguments: shell.Arguments) -> shell.Settings:
     """The model's and the reader's settings that were given."""
     names = "preset", "task", "ordered", "items", "device", *_MODEL_SETTINGS

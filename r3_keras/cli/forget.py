@@ -32,6 +32,7 @@ def run(arguments: shell.Arguments) -> None:
     )
     print(f"Saved {arguments.out}: {len(model.users):,} users, {len(model.items):,} items")
     print(
-        "What their rows taught the other vectors stays until the next training. Remove them from "
-        "your training files, and from other copies and exports of the model, too."
+        "Stars and counts go by the rows that are left; what the others taught the lists' vectors "
+        "stays until the next training. Remove them from your training files, and from other "
+        "copies and exports of the model, too."
     )

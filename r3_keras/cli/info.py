@@ -20,4 +20,4 @@ def run(arguments: shell.Arguments) -> None:
     model = r3_keras.Model.from_stored(stored)
     topics = {"topics": [" ".join(words) for words in model.topics]} if model.topics else {}
     more = {"schema": dataclasses.asdict(model.schema), "parts": list(stored.archives)}
-    print(json.dumps(model.info | topics | more, indent=2))
+    print(json.dumps({"name": model.name} | model.info | topics | more, indent=2))

@@ -29,7 +29,14 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
         "--min-ratings", type=int, metavar="N", help="leave out items with fewer rows"
     )
     parser.add_argument(
-        "--where", action="append", metavar="FIELD=VALUE", help="of the catalogue; also !=, < and >"
+        "--where", action="append", metavar="FIELD=VALUE", help="or FIELD=A|B; also !=, < and >"
+    )
+    parser.add_argument(
+        "--at-most", action="append", metavar="FIELD=N", help="items of one brand or category"
+    )
+    parser.add_argument("--offset", type=int, metavar="N", help="items to pass over, for paging")
+    parser.add_argument(
+        "--flag-model", action="store_true", help="add a column of the model's name"
     )
     parser.add_argument(
         "--show", nargs="+", action="extend", metavar="FIELD", help="columns to add"
@@ -52,13 +59,19 @@ def add_session(parser: argparse.ArgumentParser) -> None:
 def filters(arguments: shell.Arguments, model: Model) -> shell.Settings:
     """The filters that were given."""
     from r3_keras.data import columnar
+    from r3_keras.model.options import Filters
     from r3_keras.reading import id_lists
 
-    given = shell.given(arguments, "min_ratings", "where")
+    given = shell.given(arguments, "min_ratings", "where", "at_most", "offset")
     for name, path in shell.given(arguments, "candidates", "exclude").items():
-        given[name] = columnar.id_keys(id_lists.read(path, "item"))
-    if count := (~model.knows(items=given.get("candidates", ()))[1]).sum():
-        logging.warning("Left out %d candidate(s) that the model does not know.", count)
+        given[name] = columnar.id_keys(items := id_lists.read(path, "item"))
+        if name == "candidates":
+            name_unknown(
+                items.filter(model.items.rows(given[name]) < 0), "candidate(s) are left out"
+            )
+    for condition in Filters(**given).unmet_conditions(model):
+        hint = '; for either of several values, part them with "|"' if "," in condition else ""
+        logging.warning("No item meets %s%s.", errors.quote(condition), hint)
     return given
 
 
@@ -74,17 +87,17 @@ def write(
     asked: pa.Array,
     model: Model,
     blocks: Iterable[Block],
-    show: Sequence[str],
+    arguments: shell.Arguments,
     is_known: Array | None = None,
 ) -> None:
-    """Writes the ID asked for, the rank, the item and its value; then `is_known` and the fields."""
+    """Writes the ID asked for, the rank, the item and its value; then any further columns."""
     import pyarrow as pa
 
     from r3_keras.data import columnar
     from r3_keras.numerics import progress
     from r3_keras.storage import csv_text
 
-    fields = [model.catalogue.field(name) for name in show]
+    fields = [model.catalogue.field(name) for name in arguments.show or ()]
     asked, items = csv_text.cells(asked), csv_text.cells(columnar.id_strings(model.items))
     shown = [csv_text.cells(pa.array(field.strings(), pa.string())) for field in fields]
 
@@ -96,8 +109,11 @@ def write(
             block.values,
         ]
         columns += [] if is_known is None else [is_known[block.positions]]
+        if arguments.flag_model:
+            columns.append(pa.repeat(model.name, len(block.ranks)))
         return csv_text.lines([*columns, *(cells.take(block.item_rows) for cells in shown)])
 
+    header = [*header, *["model"] * arguments.flag_model]
     names = csv_text.cells(pa.array([*header, *(field.name for field in fields)]))
     blocks = progress.of_steps(blocks, "lists", len(asked), lambda block: block.end())
     csv_text.write(sys.stdout.buffer, ",".join(names.to_pylist()), map(lines, blocks))

@@ -58,7 +58,8 @@ def run(arguments: shell.Arguments) -> None:
     if has_users:
         lists.name_unknown(users.filter(rows < 0), "user(s) are treated as new visitors")
     header = ["user", "rank", "item", "prediction"] + ["known_user"] * arguments.flag_unknown
-    requests = ListOptions(**options).requests(model, rows)
-    blocks = model.recommend_blocks(requests, arguments.k, arguments.by)
+    chosen = ListOptions(**options)
+    requests, page = chosen.requests(model, rows), chosen.page(model, arguments.k)
+    blocks = model.recommend_blocks(requests, page, arguments.by)
     is_known_user = rows >= 0 if arguments.flag_unknown else None
-    lists.write(header, users, model, blocks, arguments.show or (), is_known_user)
+    lists.write(header, users, model, blocks, arguments, is_known_user)

@@ -26,4 +26,4 @@ def run(arguments: shell.Arguments) -> None:
     lists.name_unknown(items.filter(rows < 0), "item(s) get no list")
     filters = Filters(**lists.filters(arguments, model))
     blocks = model.similar_blocks(rows, arguments.k, filters)
-    lists.write(["item", "rank", "similar", "score"], items, model, blocks, arguments.show or ())
+    lists.write(["item", "rank", "similar", "score"], items, model, blocks, arguments)

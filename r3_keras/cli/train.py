@@ -10,6 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_files(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder to write")
     parser.add_argument(
+        "--force", action="store_true", help="replace a model that has far more rows"
+    )
+    parser.add_argument(
         "--validation", metavar="FILE", help="your own held-out rows, which are not trained on"
     )
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
@@ -20,24 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--distribute", action="store_true", help="use all local GPUs, or the hosts of TF_CONFIG"
     )
     flags.add_model_settings(parser)
+    flags.add_complete(parser)
 
 
 def run(arguments: shell.Arguments) -> None:
     """Train a model on a review file."""
-    from r3_keras.storage import folder
+    from r3_keras.api import training
 
-    folder.check_target(arguments.out)
     settings = flags.model_settings(arguments) | shell.given(
-        arguments, "seed", "text", "distribute", "validation"
+        arguments, "seed", "text", "distribute", "validation", "complete", "out", "force"
     )
     model = r3_keras.train(arguments.files, **settings)
-
-    if arguments.distribute:
-        from r3_keras.network import devices
-
-        if not devices.is_chief(distribute=True):
-            return
-    model.save(arguments.out)
+    if not training.is_chief(distribute=arguments.distribute):
+        return
     info, rmse, lists = model.info, model.facts.validation.rmse, model.facts.lists
     facts = ["{rows:,} rows, {users:,} users, {items:,} items".format(**info["data"])]
     if model.ratings:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,10 @@ _COMPARISONS = {
     "<=": np.less_equal,
     ">=": np.greater_equal,
 }
+
+
+def _folded(value: str) -> str:
+    return unicodedata.normalize("NFKC", value).strip().casefold()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,9 +87,22 @@ class Field:
             for pattern in () if is_title else (_LIST, _PATH):
                 if pattern.search(cell):
                     values |= {piece for value in values for piece in pattern.split(value)}
-            for value in {value.strip().casefold() for value in values}:
+            for value in set(map(_folded, values)):
                 found.setdefault(value, []).append(row)
         return found
+
+    @functools.cached_property
+    def groups(self) -> Array:
+        """[items, most] a number from 1 for each of an item's values, and then 0."""
+        numbers: dict[str, int] = {"": 0}
+        own = [
+            {numbers.setdefault(_folded(value), len(numbers)) for value in cell.split(SEPARATOR)}
+            for cell in self.strings()
+        ]
+        groups = np.zeros((len(own), max(map(len, own), default=1)), np.int32)
+        for row, values in zip(groups, own, strict=True):
+            row[: len(values)] = sorted(values)
+        return groups
 
     @functools.cached_property
     def _amounts(self) -> Array | None:
@@ -100,7 +118,7 @@ class Field:
         """Marks the items whose value, or one of whose values, is so."""
         found = np.zeros(len(self._strings), bool)
         if sign == "=" and (self.kind != "number" or not value):
-            found[self._rows_by_value.get(value.casefold(), [])] = True
+            found[self._rows_by_value.get(_folded(value), [])] = True
             if found.any() or self.kind != "unused":
                 return found
         number = amounts.TRUTHS.get(value.lower(), amounts.plain_number(value))
@@ -139,12 +157,14 @@ class Catalogue:
         fields: The columns, but for the IDs.
         id_column: The name of the column that held the IDs.
         encoding: How the fields become features, if a model was trained with them.
+        on_sale: Marks the only items that may be listed, once a catalogue was given as complete.
     """
 
     items: ids.IdIndex
     fields: tuple[Field, ...] = ()
     id_column: str | None = None
     encoding: Encoding | None = None
+    on_sale: Array | None = None
 
     def field(self, name: str) -> Field:
         """The field of this name, in any case and with any punctuation."""
@@ -168,27 +188,45 @@ class Catalogue:
         return [title or name for title, name in zip(titles or own, own, strict=True)]
 
     def matches(self, condition: str) -> Array:
-        """Marks the items that meet a condition such as "genres=Comedy" or "price<20"."""
+        """Marks the items that meet a condition such as "genres=Comedy|Horror" or "price<20"."""
         if not (isinstance(condition, str) and (parts := _CONDITION.fullmatch(condition))):
             raise errors.InputError(
                 f"where must be FIELD=VALUE, or have !=, < or >; got {errors.quote(condition)}."
             )
         name, sign, value = (part.strip() for part in parts.groups())
-        if sign == "!=":
-            return ~self.field(name).compare("=", value)
-        return self.field(name).compare(sign, value)
+        field = self.field(name)
+        if sign not in ("=", "!="):
+            return field.compare(sign, value)
+        choices = [choice.strip() for choice in value.split(SEPARATOR)]
+        has_any = np.logical_or.reduce([field.compare("=", choice) for choice in choices])
+        return has_any if sign == "=" else ~has_any
 
     def for_items(self, items: ids.IdIndex) -> Catalogue:
         """The same fields in the order of `items`, and empty for one that is not here."""
         rows = self.items.rows(items.keys)
         fields = tuple(field.blank(len(items)).overwritten(field, rows) for field in self.fields)
-        return dataclasses.replace(self, items=items, fields=fields)
+        on_sale = None if self.on_sale is None else np.append(self.on_sale, False)[rows]
+        return dataclasses.replace(self, items=items, fields=fields, on_sale=on_sale)
+
+    def complete(self) -> Catalogue:
+        """As the list of all that is on sale."""
+        return dataclasses.replace(self, on_sale=np.ones(len(self.items), bool))
 
     def updated(self, newer: Catalogue) -> Catalogue:
-        """The same items, with the values and the further fields that `newer` has for them."""
+        """The same items, with the values and the further fields that `newer` has for them.
+
+        Those that it has are on sale; and if it is complete, those alone.
+        """
         rows, fields = newer.items.rows(self.items.keys), {f.name: f for f in self.fields}
         for field in newer.fields:
             old = fields.get(field.name) or field.blank(len(self.items))
             fields[field.name] = old.overwritten(field, rows)
         id_column = newer.id_column or self.id_column
-        return dataclasses.replace(self, fields=tuple(fields.values()), id_column=id_column)
+        on_sale = self.on_sale
+        if newer.on_sale is not None:
+            on_sale = rows != ids.UNKNOWN
+        elif on_sale is not None:
+            on_sale = on_sale | (rows != ids.UNKNOWN)
+        return dataclasses.replace(
+            self, fields=tuple(fields.values()), id_column=id_column, on_sale=on_sale
+        )

@@ -117,7 +117,9 @@ class Evidence:
         if self.requests.only == "again":
             return np.full((len(self.requests), 1), -1)
         if search is None:
-            owners, item_rows, _ = top.best(self.network_scores(), count)
+            owners, item_rows, _ = top.best(
+                self.network_scores(), count, is_nested=count > FROM_NETWORK
+            )
         else:
             queries = np.roll(self._queries, HALF_LIVES, axis=1)
             hidden = self.not_new.owners, self.not_new.item_rows

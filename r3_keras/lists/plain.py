@@ -37,9 +37,11 @@ def lists(method: str, log: ListLog, requests: Requests, k: int) -> Array:
     grid = np.full((len(requests), min(k, items)), ids.UNKNOWN)
     for positions, counts in log.past.sweep(requests.times, items):
         scores = counts[column] * (1 + tie_breaks) + tie_breaks
+        if requests.allowed is not None:
+            scores[~requests.allowed] = -np.inf
         head = top.best(scores[None], int(widths[positions].max()))[1]
         if lists_own and method != "own_items":
-            grid[positions] = head[:k]
+            grid[positions, : len(head[:k])] = head[:k]
             continue
         for block in blocks.for_dense_scores(len(positions), len(head), k):
             found = _with_own_items(head, events, requests.take(positions[block]), k)
@@ -54,7 +56,8 @@ def _with_own_items(head: Array, events: Events, requests: Requests, k: int) -> 
     is_new = ~np.isin(rest.keys(len(events.items)), own.pairs.keys(len(events.items)))
     found = ItemLists(rest.owners[is_new], rest.item_rows[is_new])
     if requests.lists_own(by_default=False):
-        first = own.most_frequent(k, np.ones(len(own.pairs), bool))
+        allowed = np.ones(len(events.items), bool) if requests.allowed is None else requests.allowed
+        first = own.most_frequent(k, allowed[own.pairs.item_rows])
         found = ItemLists(np.nonzero(first >= 0)[0], first[first >= 0]) + found
     order = np.argsort(found.owners, kind="stable")
     return arrays.padded(found.owners[order], found.item_rows[order], len(requests), k)

@@ -26,6 +26,7 @@ class Contents:
         schema: How its export was read.
         facts: Its settings, data and validation figures.
         parts: What it has learned.
+        name: A hash of its folder's content, once it has been saved or loaded.
     """
 
     users: ids.IdIndex
@@ -33,6 +34,7 @@ class Contents:
     schema: Schema
     facts: Facts
     parts: Parts
+    name: str | None = dataclasses.field(default=None, init=False)  # So a changed copy has none.
 
     def save(self, path: files.Path) -> None:
         """Writes the model folder. An earlier model there is replaced in one step."""
@@ -42,7 +44,8 @@ class Contents:
         serving |= {name: index.to_array() for name, index in indexes.items()}
         info = dataclasses.replace(self.facts, format_version=None).to_json()
         schema = dataclasses.asdict(self.schema)
-        folder.save(path, folder.Stored(folder.VERSION, info, schema, archives))
+        name = folder.save(path, folder.Stored(folder.VERSION, info, schema, archives))
+        object.__setattr__(self, "name", name)
 
     @classmethod
     def from_stored(cls, stored: folder.Stored) -> Self:
@@ -51,7 +54,7 @@ class Contents:
             current = migrations.to_current(stored)
             serving = current.archives[folder.SERVING]
             indexes = {name: ids.IdIndex.from_array(serving[name]) for name in ("users", "items")}
-            return cls(
+            model = cls(
                 **indexes,
                 schema=Schema(**current.schema),
                 facts=Facts.from_json(current.info | {"format_version": stored.version}),
@@ -59,6 +62,8 @@ class Contents:
             )
         except (KeyError, TypeError, AttributeError) as error:
             raise errors.InputError(f"The model is damaged ({error}); copy it again.") from error
+        object.__setattr__(model, "name", stored.name)
+        return model
 
     @property
     def info(self) -> Json:

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,14 @@ from r3_keras.data import ids
 from r3_keras.data.requests import Requests
 from r3_keras.lists.evidence import ListLog
 from r3_keras.lists.recommender import Recommender
+from r3_keras.model import listings
 from r3_keras.model.contents import Contents
+from r3_keras.model.listings import Listing
 from r3_keras.model.options import Filters, ListOptions
+from r3_keras.model.pages import Page
 from r3_keras.numerics import blocks, tiled_search, top
 from r3_keras.numerics.arrays import Array
 from r3_keras.ratings import answers
-
-# An item, its predicted rating or its score, and then any fields that were asked for.
-Entry = tuple[Any, ...]
 
 
 class Model(Contents):
@@ -43,7 +43,7 @@ class Model(Contents):
 
     def recommend(
         self, users: ids.Ids | None = None, k: int = 10, *, show: Sequence[str] = (), **options: Any
-    ) -> list[list[Entry]]:
+    ) -> list[Listing]:
         """For each user, up to `k` (item, prediction), best first.
 
         The prediction is the rating; in a model with no ratings, the score. An unknown user gets
@@ -60,30 +60,19 @@ class Model(Contents):
             given = chosen.cart if chosen.after is None else chosen.after
             users = [""] * (1 if given is None else len(given))
         requests = chosen.requests(self, self.users.rows(users))
-        return self._as_lists(len(requests), self.recommend_blocks(requests, k, chosen.by), show)
+        found = self.recommend_blocks(requests, chosen.page(self, k), chosen.by)
+        return listings.of(self, len(requests), found, show, chosen)
 
     def similar(
         self, items: ids.Ids, k: int = 10, *, show: Sequence[str] = (), **filters: Any
-    ) -> list[list[Entry]]:
+    ) -> list[Listing]:
         """For each item, up to `k` (other item, score), most alike first; none for an unknown one.
 
         `show` is as for `recommend`, and `filters` are the fields of `Filters`.
         """
         item_rows, chosen = self.items.rows(items), errors.made(Filters, "similar", filters)
-        return self._as_lists(len(item_rows), self.similar_blocks(item_rows, k, chosen), show)
-
-    def _as_lists(
-        self, count: int, found: Iterator[blocks.Block], show: Sequence[str]
-    ) -> list[list[Entry]]:
-        shown = [self.catalogue.field(name) for name in ([show] if isinstance(show, str) else show)]
-        lists: list[list[Entry]] = [[] for _ in range(count)]
-        for block in found:
-            columns = [self.items.strings(block.item_rows), block.values.tolist()]
-            columns += [field.strings(block.item_rows) for field in shown]
-            entries = zip(*columns, strict=True)
-            for position, entry in zip(block.positions.tolist(), entries, strict=True):
-                lists[position].append(entry)
-        return lists
+        found = self.similar_blocks(item_rows, k, chosen)
+        return listings.of(self, len(item_rows), found, show, chosen)
 
     @functools.cached_property
     def recommender(self) -> Recommender:
@@ -97,23 +86,30 @@ class Model(Contents):
         return Recommender(self.lists, log, self.ratings)
 
     def recommend_blocks(
-        self, requests: Requests, k: int, by: str | None = None
+        self, requests: Requests, page: Page, by: str | None = None
     ) -> Iterator[blocks.Block]:
         """Yields `recommend`'s lists a block of requests at a time, as arrays."""
-        errors.at_least(1, k=k)
         if by is None and (self.lists is None or (requests.include_rated and not self.history)):
             by = self._fallback_order
-        if by != "rating":
-            return self.recommender.lists(requests, k)
+        ranked = self._by_rating(requests) if by == "rating" else self.recommender.lists
+        return page.of(
+            lambda some, depth: ranked(requests.take(some), depth), len(requests), requests.allowed
+        )
+
+    def _by_rating(self, requests: Requests) -> Callable[[Requests, int], Iterator[blocks.Block]]:
         tables = self.folded("recommend")
         if requests.only == "again":
             raise errors.InputError("only again needs the list model's order; drop by rating.")
         history = None if requests.lists_own(False) else self.parts.history.require("recommend")
-        if requests.allowed is None:
+        if requests.allowed is self._on_sale:
             search = self._search_by_rating
         else:
             search = answers.search_of(tables, requests.candidates(len(self.items)))
-        return answers.highest_rated(tables, search, history, requests, k)
+        return functools.partial(answers.highest_rated, tables, search, history)
+
+    @functools.cached_property
+    def _on_sale(self) -> Array | None:
+        return Filters().allowed(self)
 
     @functools.cached_property
     def _fallback_order(self) -> str:
@@ -125,15 +121,15 @@ class Model(Contents):
 
     @functools.cached_property
     def _search_by_rating(self) -> tiled_search.TiledSearch:
-        return answers.search_of(self.folded("recommend"), np.arange(len(self.items)))
+        on_sale = np.ones(len(self.items)) if self._on_sale is None else self._on_sale
+        return answers.search_of(self.folded("recommend"), np.flatnonzero(on_sale))
 
     def similar_blocks(self, item_rows: Array, k: int, filters: Filters) -> Iterator[blocks.Block]:
         """Yields `similar` for rows of `items`. With no list model, it compares the factors."""
-        errors.at_least(1, k=k)
-        allowed = filters.allowed(self)
+        page, allowed = filters.page(self, k), filters.allowed(self)
 
-        def answer(block: slice) -> blocks.Block:
-            asked = item_rows[block]
+        def answer(asked: Array, depth: int, block: slice) -> blocks.Block:
+            asked = asked[block]
             if self.lists:
                 scores = self.lists.similarities(asked)
             else:
@@ -141,8 +137,10 @@ class Model(Contents):
             scores[np.arange(len(asked)), asked] = scores[asked == ids.UNKNOWN] = -np.inf
             if allowed is not None:
                 scores[:, ~allowed] = -np.inf
-            return blocks.Block.of(block, *top.best(scores, k))
+            return blocks.Block.of(block, *top.best(scores, depth, is_nested=True))
 
-        return blocks.in_parallel(
-            answer, blocks.for_dense_scores(len(item_rows), len(self.items), k)
-        )
+        def ranked(some: slice | Array, depth: int) -> Iterator[blocks.Block]:
+            slices = blocks.for_dense_scores(len(item_rows[some]), len(self.items), depth)
+            return blocks.in_parallel(functools.partial(answer, item_rows[some], depth), slices)
+
+        return page.of(ranked, len(item_rows), allowed)

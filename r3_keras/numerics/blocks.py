@@ -43,6 +43,13 @@ class Block:
         ranks = 1 + arrays.places_in_runs(np.bincount(owners))
         return cls(owners + requests.start, ranks, item_rows, values)
 
+    def after(self, rank: int) -> Block:
+        """The entries that come later than `rank` on their lists."""
+        kept = self.ranks > rank
+        return Block(
+            self.positions[kept], self.ranks[kept], self.item_rows[kept], self.values[kept]
+        )
+
     def end(self) -> int:
         """How many requests have been answered, with this block."""
         return int(self.positions.max(initial=-1)) + 1

@@ -31,9 +31,27 @@ def largest(scores: Array, count: int) -> Array:
     return candidates[each_row, np.argpartition(candidate_scores, -count, axis=1)[:, -count:]]
 
 
-def best(scores: Array, k: int) -> Winners:
-    """Each row's `k` best finite scores. A tie goes to the first column."""
-    each_row, columns = np.arange(len(scores))[:, None], np.sort(largest(scores, k), axis=1)
+def _first_of_ties(scores: Array, columns: Array) -> None:
+    """Where more columns tie for a row's last places than it has, gives those to the first."""
+    lowest = np.take_along_axis(scores, columns, 1).min(axis=1, keepdims=True)
+    is_tied = np.count_nonzero(scores >= lowest, axis=1) > columns.shape[1]
+    for row in np.flatnonzero(is_tied & np.isfinite(lowest[:, 0])):
+        above, tied = (
+            np.flatnonzero(m) for m in (scores[row] > lowest[row], scores[row] == lowest[row])
+        )
+        columns[row] = np.append(above, tied)[: columns.shape[1]]
+
+
+def best(scores: Array, k: int, *, is_nested: bool = False) -> Winners:
+    """Each row's `k` best finite scores, with ties in the order of their columns.
+
+    Which of those tied for the last place win is open, unless the winners must be nested in those
+    of any larger `k`. That takes one more pass.
+    """
+    each_row, columns = np.arange(len(scores))[:, None], largest(scores, k)
+    if is_nested:
+        _first_of_ties(scores, columns)
+    columns.sort(axis=1)
     columns = columns[each_row, np.argsort(-scores[each_row, columns], axis=1, kind="stable")]
     best_scores = scores[each_row, columns]
     owners, places = np.nonzero(np.isfinite(best_scores))

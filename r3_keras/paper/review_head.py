@@ -47,7 +47,7 @@ class ReviewHead:
                 return None
             filters, score = model.get_layer("filters"), model.get_layer("score")
             return parts.Attention(
-                vocabulary="\n".join(text.tokens.vocabulary),
+                vocabulary="\n".join(text.public_words),
                 max_words=self.max_words,
                 item_vectors=layers.value(towers["item"](np.arange(len(train.items)))),
                 projected=layers.value(filters(vectors.table)),

@@ -1,4 +1,4 @@
-"""Folds new ratings into a trained model, by exact solves of the IDs that they touch.
+"""Folds ratings into a trained model or takes them out, by exact solves of the IDs they touch.
 
 Each touched ID is solved from all its ratings against the other side *as trained*, in which an ID
 that came later is a typical one. So the result does not depend on how the rows were batched.
@@ -179,7 +179,39 @@ def fold_in(
         features = update.new_features.take(changed).joined()
         solver.item.field_priors[changed] = features @ solver.field_map
         is_touched["item"][changed] = True
+    return _solved(tables, solver, is_touched, after), solver
 
+
+def take_out(
+    tables: factors.FactorModel, solver: Solver, removal: changes.Removal
+) -> tuple[factors.FactorModel, Solver]:
+    """The tables and the solver after a removal."""
+    assert removal.before is not None and removal.after is not None
+    before, after = removal.before.latest.rated(), removal.after.latest.rated()
+    if solver.user.base_priors is None:
+        solver = _with_base_priors(solver, before)
+    solver, tables, is_touched = solver.without(removal), tables.without(removal), {}
+    for side in SIDES:
+        counts = removal.cut(side, before.counts(side))
+        lost_shares = 1 - after.counts(side) / np.maximum(counts, 1)
+        is_touched[side] = after.counts(side) < counts
+        _weaken_priors(solver.side(side), lost_shares * is_touched[side])
+    return _solved(tables, solver, is_touched, after) if len(after) else tables, solver
+
+
+def _weaken_priors(half: SolverSide, shares: Array) -> None:
+    """A prior was learned from who rated an ID and what they wrote, so these shares of it go."""
+    assert half.base_priors is not None and half.is_trained is not None
+    typical = half.base_priors[half.is_trained].mean(axis=0)
+    half.base_priors[:] += shares[:, None] * (typical - half.base_priors)
+    if half.text_sums is not None:
+        half.text_sums[:] *= 1 - shares[:, None]
+
+
+def _solved(
+    tables: factors.FactorModel, solver: Solver, is_touched: dict[str, Array], after: Events
+) -> factors.FactorModel:
+    """The tables of the IDs of `after`, with the touched ones solved from those ratings."""
     centres = {side: solver.side(side).centre for side in SIDES}
     served = {
         "user": arrays.grown(tables.user_table, len(after.users)),
@@ -196,7 +228,7 @@ def fold_in(
         if spreads and half.spread_gains is not None:
             terms = spreads.user_terms if side == "user" else spreads.item_terms
             terms[touched] = spread.terms(columns, half.spread_gains)
-    tables = dataclasses.replace(
+    return dataclasses.replace(
         tables,
         users=after.users,
         items=after.items,
@@ -204,4 +236,3 @@ def fold_in(
         item_table=served["item"],
         spreads=spreads,
     )
-    return tables, solver

@@ -26,6 +26,8 @@ from r3_keras.reading import (
 )
 
 _AS_TEXT = re.compile(cells.AS_TEXT)
+# A catalogue that lacks up to this share of the items was probably meant to have them all.
+_FEW_LACKING = 0.25
 
 
 def _cell(value: object) -> object:
@@ -196,3 +198,31 @@ def require_join(given: catalogue.Catalogue, items: ids.IdIndex) -> int:
             "check that both files name items alike."
         )
     return joined
+
+
+def on_sale(
+    given: catalogue.Catalogue, items: ids.IdIndex, *, complete: bool
+) -> catalogue.Catalogue:
+    """The catalogue, marked if it is `complete`. Says how many of the listable `items` it lacks."""
+    lacking = items.take(given.items.rows(items.keys) < 0)
+    examples = ", ".join(map(errors.quote, lacking.strings(slice(3))))
+    if complete:
+        require_join(given, items)
+        if len(lacking):
+            logging.info(
+                "%d item(s) that the catalogue lacks, such as %s, will not be listed.",
+                *(len(lacking), examples),
+            )
+    elif 0 < len(lacking) <= _FEW_LACKING * len(items):
+        logging.warning(
+            "The catalogue lacks %d of the %d items, such as %s, and those can still be listed. If "
+            "it has all that is on sale, pass --complete.",
+            *(len(lacking), len(items), examples),
+        )
+    return given.complete() if complete else given
+
+
+def require_given(source: sources.Source | None, *, complete: bool) -> None:
+    """Refuses `complete` with no catalogue."""
+    if complete and source is None:
+        raise errors.InputError("complete describes a catalogue; give one with --items.")

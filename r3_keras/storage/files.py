@@ -69,10 +69,11 @@ def scratch(parent: pathlib.Path | None = None) -> Iterator[pathlib.Path]:
 
 
 @contextlib.contextmanager
-def atomic(target: Path) -> Iterator[pathlib.Path]:
+def atomic(target: Path, like: pathlib.Path | None = None) -> Iterator[pathlib.Path]:
     """Yields a hidden path, for a file or folder that then takes the place of `target`.
 
-    A file replaces a file; a folder replaces only an empty folder.
+    A file replaces a file; a folder replaces only an empty folder. It gets the permissions and the
+    group of what it replaces, or of `like`.
     """
     final = pathlib.Path(target).resolve()
     if final.exists() and not (final.is_file() or final.is_dir()):
@@ -85,6 +86,10 @@ def atomic(target: Path) -> Iterator[pathlib.Path]:
             if path.is_file():
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
+        if (earlier := like or final).exists():
+            with contextlib.suppress(OSError, AttributeError):  # Not ours to give; or Windows.
+                os.chown(partial, -1, earlier.stat().st_gid)
+            shutil.copymode(earlier, partial)
         if partial.is_dir() and final.is_dir():
             final.rmdir()  # Windows does not rename over a folder.
         partial.replace(final)

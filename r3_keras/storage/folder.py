@@ -62,12 +62,14 @@ class Stored:
         info: The model's facts, as JSON values.
         schema: How its export was read, likewise.
         archives: The named arrays of each archive that is present.
+        name: A hash of all that, once it has been saved.
     """
 
     version: int
     info: dict[str, Any]
     schema: dict[str, Any]
     archives: serialiser.Files
+    name: str | None = None
 
 
 def _file_name(archive: str, content: bytes | memoryview) -> str:
@@ -124,6 +126,20 @@ def _manifest(folder: pathlib.Path) -> dict[str, Any]:
     raise errors.InputError(f"{path} is damaged, or is not an R3 model's; copy the folder again.")
 
 
+def _name_of(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(_as_text(manifest).encode()).hexdigest()[:12]
+
+
+def _as_text(manifest: dict[str, Any]) -> str:
+    return json.dumps(manifest, indent=2) + "\n"
+
+
+def info(folder: files.Path) -> dict[str, Any]:
+    """The facts of the model in a folder; none if it has no model."""
+    path = pathlib.Path(folder)
+    return _manifest(path)["info"] if (path / MANIFEST).exists() else {}
+
+
 def check_target(folder: files.Path) -> None:
     """Refuses a place to save that cannot be written, or holds anything but a model."""
     path = pathlib.Path(folder)
@@ -159,16 +175,17 @@ def writing(folder: files.Path) -> Iterator[None]:
                 path.rmdir()
 
 
-def save(folder: files.Path, stored: Stored) -> None:
-    """Writes a model to a new or empty folder, or over another model."""
-    path, names = pathlib.Path(folder), {}
+def save(folder: files.Path, stored: Stored) -> str:
+    """Writes a model to a new or empty folder, or over another model, and returns its name."""
+    path, names = pathlib.Path(folder).resolve(), {}  # A link may be switched meanwhile.
     with writing(path):
         try:
             for name, named_arrays in stored.archives.items():
                 archive = io.BytesIO()
                 np.savez(archive, allow_pickle=False, **named_arrays)
                 names[name] = _file_name(name, archive.getbuffer())
-                with files.atomic(path / names[name]) as partial:
+                earlier = next(path.glob(f"{name}-*.npz"), path / MANIFEST)
+                with files.atomic(path / names[name], like=earlier) as partial:
                     partial.write_bytes(archive.getbuffer())
             manifest = {
                 "format": FORMAT,
@@ -177,12 +194,13 @@ def save(folder: files.Path, stored: Stored) -> None:
                 "schema": stored.schema,
                 "info": stored.info,
             }
-            files.write_text(path / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+            files.write_text(path / MANIFEST, _as_text(manifest))
         finally:
             current = _manifest(path)["parts"].values() if (path / MANIFEST).exists() else ()
             for file in path.iterdir():
                 if _ARCHIVE_FILE.fullmatch(file.name) and file.name not in current:
                     file.unlink()
+    return _name_of(manifest)
 
 
 def stamp(folder: files.Path) -> tuple[int, int] | None:
@@ -208,6 +226,7 @@ def load(folder: files.Path) -> Stored:
                 raise errors.InputError(
                     f"{path / file_name} is missing; copy the folder again."
                 ) from None
+    schema = manifest.get("schema", {})
     return Stored(
-        manifest["format_version"], manifest["info"], manifest.get("schema", {}), archives
+        manifest["format_version"], manifest["info"], schema, archives, _name_of(manifest)
     )

@@ -15,7 +15,7 @@ from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
 from r3_keras.data.texts import Texts
 from r3_keras.numerics.arrays import Array
-from r3_keras.text import own_vectors, review_vectors, word_vectors
+from r3_keras.text import own_vectors, public_words, review_vectors, word_vectors
 from r3_keras.text import tokens as tokens_module
 
 # A user's own encoder: from texts to [texts, any width] vectors.
@@ -31,9 +31,9 @@ _MAX_NUMBERS, _NARROWEST = 300_000_000, 32
 class _Encodings:
     """The tokens and vectors of some texts, learned from those that are marked `is_training`."""
 
-    def __init__(self, texts: Texts, is_training: Array) -> None:
+    def __init__(self, texts: Texts, user_rows: Array, is_training: Array) -> None:
         self._texts = dataclasses.replace(texts, shared=None)  # A copy, so that there is no cycle.
-        self._is_training = is_training
+        self._user_rows, self._is_training = user_rows, is_training
         # The last place is for -1, which is a row with no text.
         self.position_of_stored = np.zeros(texts.rows.max(initial=0) + 2, np.int32)
         self.position_of_stored[texts.rows] = np.arange(len(texts.rows))
@@ -45,13 +45,17 @@ class _Encodings:
     def tokens(self) -> tokens_module.Tokens:
         return tokens_module.tokenize(self._texts, counted=self._is_training)
 
+    @functools.cached_property
+    def public_words(self) -> list[str]:
+        return public_words.of(self.tokens, self._user_rows)
+
     def review_vectors(self, width: int | None) -> tuple[review_vectors.Encoder, Array]:
         if width not in self._review_vectors:
             training = self.tokens.take(self._is_training)
             usual = int(np.count_nonzero(training.lengths)) // _REVIEWS_PER_COMPONENT
             affordable = max(_MAX_NUMBERS // len(self._is_training), _NARROWEST)
             default = min(max(usual, _MIN_WIDTH), _MAX_WIDTH, affordable)
-            encoder = review_vectors.Encoder.fit(training, width or default)
+            encoder = review_vectors.Encoder.fit(training, width or default, self.public_words)
             self._review_vectors[width] = encoder, encoder.encode(self.tokens, np.float16)
         return self._review_vectors[width]
 
@@ -90,6 +94,11 @@ class Corpus:
         self.tokens = encodings.tokens.take(self.positions)
         self.has_text = self.tokens.lengths > 0
 
+    @property
+    def public_words(self) -> list[str]:
+        """The vocabulary as a model may store it; see `public_words.of`."""
+        return self._encodings.public_words
+
     def review_vectors(self, width: int | None) -> tuple[review_vectors.Encoder, Array]:
         """An encoder, which sees no rating, and the table of vectors at half precision."""
         return self._encodings.review_vectors(width)
@@ -113,7 +122,8 @@ def of(events: Events) -> Corpus | None:
         return None
     encodings = texts.shared or texts.derived.get(_Encodings)
     if not isinstance(encodings, _Encodings):
-        encodings = texts.derived[_Encodings] = _Encodings(texts, np.ones(len(events), bool))
+        encodings = _Encodings(texts, events.user_rows, np.ones(len(events), bool))
+        texts.derived[_Encodings] = encodings
     corpus = Corpus(encodings, texts)
     return corpus if corpus.has_text.any() else None
 
@@ -123,15 +133,15 @@ def share(*holdouts: Holdout) -> list[Holdout]:
 
     The final rows of one of them must include those of all the others.
     """
-    every = max((data.final for data in holdouts), key=len).texts
-    if every is None or every.shared is not None:
+    largest = max((data.final for data in holdouts), key=len)
+    if (every := largest.texts) is None or every.shared is not None:
         return list(holdouts)
     times_held_out = np.zeros(every.rows.max() + 2, np.int8)
     for data in holdouts:
         assert data.final.texts is not None and data.train.texts is not None
         times_held_out[data.final.texts.rows] += 1
         times_held_out[data.train.texts.rows] -= 1
-    encodings = _Encodings(every, times_held_out[every.rows] == 0)
+    encodings = _Encodings(every, largest.user_rows, times_held_out[every.rows] == 0)
 
     def sharing(events: Events) -> Events:
         assert events.texts is not None

@@ -11,7 +11,7 @@ from r3_keras.text import corpus, review_vectors
 
 # The keywords stored for an item; and, to bound the time, the reviews and the words that are read.
 _KEPT, _REVIEWS_AN_ITEM, _WORDS = 96, 60, 20_000
-# A word must be in this many of an item's reviews, so that none gives one review away.
+# A word must be in this many users' reviews of an item, so that none gives one review away.
 _LEAST_REVIEWS = 2
 # A keyword is this many times commoner in its item's reviews, and in at most this share of all.
 _LEAST_LIFT, _COMMONEST = 3.0, 0.15
@@ -23,12 +23,13 @@ def of(reviews: Events) -> keywords.Keywords | None:
         return None
     rows = np.flatnonzero(text.has_text)
     rows = rows[np.lexsort([reviews.pair_hashes()[rows], reviews.item_rows[rows]])]
+    rows = rows[arrays.ends_of_runs(reviews.pair_keys()[rows])]  # One review of each user.
     totals = np.bincount(reviews.item_rows[rows], minlength=len(reviews.items))
     rows, totals = (
         rows[arrays.places_in_runs(totals) < _REVIEWS_AN_ITEM],
         np.minimum(totals, _REVIEWS_AN_ITEM),
     )
-    bounds, vocabulary = np.append(0, np.cumsum(totals)), text.tokens.vocabulary[:_WORDS]
+    bounds, vocabulary = np.append(0, np.cumsum(totals)), text.public_words[:_WORDS]
 
     def users_of_words(items: slice) -> tuple[Array, sparse.coo_array]:
         own = rows[bounds[items.start] : bounds[items.stop]]

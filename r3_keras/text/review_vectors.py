@@ -49,8 +49,13 @@ class Encoder:
     loadings: Array
 
     @classmethod
-    def fit(cls, tokens: tokens_module.Tokens, width: int) -> Encoder:
-        """Finds up to `width` components, by randomised SVD of a bounded sample of the reviews."""
+    def fit(
+        cls, tokens: tokens_module.Tokens, width: int, names: list[str] | None = None
+    ) -> Encoder:
+        """Finds up to `width` components, by randomised SVD of a bounded sample of the reviews.
+
+        `names` is the vocabulary as it may be stored.
+        """
         rng = np.random.default_rng(0)
         rows = rng.permutation(np.flatnonzero(tokens.lengths))[:_SAMPLE_ROWS]
         words = min(len(tokens.vocabulary), _MAX_WORDS)
@@ -59,7 +64,7 @@ class Encoder:
         idf = idf.astype(np.float32)
         # A word that too few reviews use has no weight, and could give away what one review said.
         kept = "\n".join(
-            w if weight else "" for w, weight in zip(tokens.vocabulary, idf, strict=False)
+            w if weight else "" for w, weight in zip(names or tokens.vocabulary, idf, strict=False)
         )
         if not idf.any():
             return cls(kept, idf, np.zeros((words, 0), np.float32))

@@ -17,7 +17,8 @@ from prometheus_client import multiprocess
 from r3_keras import errors
 from r3_keras.data.facts import Json
 from r3_keras.model import explanation
-from r3_keras.model.model import Entry, Model
+from r3_keras.model.listings import Entry
+from r3_keras.model.model import Model
 from r3_keras.web import guard, schemas, watcher
 
 _POLICY = (

@@ -76,7 +76,7 @@ class TopicHead:
             matches = layers.value(model.get_layer("word_topics")(table))
             lead = (matches - matches.mean(axis=1, keepdims=True)).T
             ranks = np.argsort(-lead * np.log1p(counts) * is_telling, axis=1)[:, :_WORDS_SHOWN]
-            lines = (" ".join(text.tokens.vocabulary[word] for word in best) for best in ranks)
+            lines = (" ".join(text.public_words[word] for word in best) for best in ranks)
             return parts.Topics("\n".join(lines))
 
         return heads.Head(

@@ -1,0 +1,48 @@
+"""Lists as Python's callers get them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from r3_keras.model.contents import Contents
+from r3_keras.model.options import Filters
+from r3_keras.numerics.blocks import Block
+
+# An item, its predicted rating or its score, and then any fields that were asked for.
+Entry = tuple[Any, ...]
+
+
+class Listing(list[Entry]):
+    """One list, best first, which also says what of its request had no effect.
+
+    Attributes:
+        unknown_items: Those of `after`, `cart` and `candidates` that the model does not know.
+        unmet_conditions: Those of `where` that no item meets, and that leave the list empty.
+    """
+
+    unknown_items: Sequence[str] = ()
+    unmet_conditions: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        notes = "".join(f" ({name.replace('_', ' ')}: {own})" for name, own in vars(self).items())
+        return super().__repr__() + notes
+
+
+def of(
+    model: Contents, count: int, found: Iterable[Block], show: Sequence[str], asked: Filters
+) -> list[Listing]:
+    """The lists of `count` requests."""
+    shown = [model.catalogue.field(name) for name in ([show] if isinstance(show, str) else show)]
+    lists = [Listing() for _ in range(count)]
+    for block in found:
+        columns = [model.items.strings(block.item_rows), block.values.tolist()]
+        columns += [field.strings(block.item_rows) for field in shown]
+        entries = zip(*columns, strict=True)
+        for position, entry in zip(block.positions.tolist(), entries, strict=True):
+            lists[position].append(entry)
+    unmet = [] if any(lists) else asked.unmet_conditions(model)
+    for own, unknown in zip(lists, asked.unknown_items(model, count), strict=True):
+        if unknown:
+            own.unknown_items = unknown
+        if unmet:
+            own.unmet_conditions = unmet
+    return lists
