@@ -30,6 +30,7 @@ setuptools.setup(
         "duckdb>=2.0.1,<3",
         "fastapi>=0.170,<1",
         "filelock>=4.7,<5",
+        "h11>=0.16,<1",
         "implicit>=0.7.3,<1",
         "importlib_resources>=6,<8",  # tensorflow-datasets needs it and does not declare it.
         "isal>=1.7,<2",
@@ -60,12 +61,15 @@ setuptools.setup(
         "dev": [
             "httpx",
             "import-linter",
+            "jsonschema",
             "mypy",
             "openpyxl",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",
             "tensorboard",
+            "trustme",
         ],
     },
     entry_points={

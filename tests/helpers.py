@@ -1,5 +1,9 @@
+import contextlib
 import functools
 import os
+import re
+import subprocess
+import sys
 import time
 
 import httpx
@@ -84,3 +88,26 @@ def eventually(check):
         except httpx.TransportError:
             pass
         time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def serving(*words, **environment):
+    """`r3 serve` on a free port. Yields a client, which has the `process` and its `port`."""
+    command = [sys.executable, "-m", "r3_keras", "serve", *map(str, words), "--port=0"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        try:
+            port = int(re.search(r":(\d+)/", process.stderr.readline())[1])
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+                client.process, client.port = process, port
+                assert eventually(lambda: client.get("/").is_success)
+                yield client
+        finally:
+            process.terminate()
+
+
+def switch(link, target):
+    """Points a symbolic link elsewhere in one step, as `ln -sfn` does."""
+    link.with_name("next").symlink_to(target)
+    link.with_name("next").replace(link)

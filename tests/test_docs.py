@@ -6,13 +6,12 @@ import pathlib
 import re
 import shlex
 import subprocess
-import sys
 
-import httpx
 import numpy as np
 import pytest
 
-from tests.helpers import eventually, needs_tensorflow
+import r3_keras
+from tests.helpers import eventually, needs_tensorflow, serving
 
 ROOT = pathlib.Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,18 +21,8 @@ def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@contextlib.contextmanager
-def service(words):
-    """A client of `r3 serve`, which runs on a free port in place of the page's."""
-    command = [sys.executable, "-m", "r3_keras", *words, "--port=0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            port = re.search(r":(\d+)/", process.stderr.readline())[1]
-            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
-                assert eventually(lambda: client.get("/health").is_success)
-                yield client
-        finally:
-            process.terminate()
+def served(client):
+    return client.get("/health").json()["model"]
 
 
 @pytest.mark.parametrize(
@@ -51,18 +40,22 @@ def test_examples_run(name, r3, tmp_path, monkeypatch):
                 if language == "python" or words[:2] == ["python", "-c"]:
                     exec(words[2] if words else code, scope)
                 elif words[:2] == ["r3", "serve"]:
-                    client = running.enter_context(service(words[1:-1]))
-                    first = client.get("/health").json()["model"]
+                    client = running.enter_context(serving(*words[2:-1]))
+                    first = served(client)
                 elif words[:1] == ["r3"]:
                     status, _, log = r3(*words[1:])
                     assert status == 0, log
+                elif words[:1] == ["ln"]:
+                    subprocess.run(words, check=True)
+                    name = r3_keras.load(words[-1]).name
+                    assert not client or eventually(lambda: served(client) == name)  # noqa: B023
                 elif words[:1] == ["curl"]:
                     assert client.get(words[1].partition(":8000")[2]).raise_for_status().json()
                 else:
                     continue
                 ran += 1
         if client:  # The nightly update reached the running service.
-            assert eventually(lambda: client.get("/health").json()["model"] != first)
+            assert eventually(lambda: served(client) != first)
     assert ran >= 2
 
 

@@ -12,7 +12,7 @@ import r3_keras
 from r3_keras.data import baskets, splits
 from r3_keras.lists import followers, recent
 from r3_keras.numerics import parallel
-from r3_keras.web import routes
+from r3_keras.web import app
 from tests import helpers
 from tests.helpers import DAY, names
 
@@ -74,8 +74,8 @@ def test_the_command_and_the_service_give_the_same_lists(r3, grocer, grocer_fold
     assert (pd.read_csv(io.StringIO(out))["item"].tolist(), "'nothing'" in log) == (expected, True)
     asked = {"user": "u0", "cart": ["chips1", "dip2"], "only": "new"}
     batch = {"users": ["u0"], "cart": [asked["cart"]], "only": "new"}
-    app = routes.create(str(grocer_folder))
-    with testclient.TestClient(app, base_url="http://localhost") as client:
+    service = app.create(str(grocer_folder))
+    with testclient.TestClient(service, base_url="http://localhost") as client:
         answers = [
             client.get("/recommend", params=asked).json(),
             client.post("/recommend", json=asked).json(),

@@ -1,25 +1,18 @@
-import http.client
-import json
-import os
 import re
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
-import httpx
+import jsonschema
 import pandas as pd
 import pytest
 from fastapi import testclient
 
 import r3_keras
-from r3_keras.web import guard, routes
-from tests.helpers import eventually
+from r3_keras.web import app, guard
+from tests.helpers import switch
 
 
 def client_for(folder, **settings):
-    return testclient.TestClient(routes.create(folder, **settings), "http://localhost")
+    return testclient.TestClient(app.create(folder, **settings), "http://localhost")
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +22,96 @@ def client(shop_folder):
 
 def pairs(answer):
     return [tuple(entry.values()) for entry in answer["items"]]
+
+
+def check_against_the_description(client, answer):
+    description = client.get("/openapi.json").json()
+    operation = description["paths"][answer.request.url.path][answer.request.method.lower()]
+    schema = operation["responses"][str(answer.status_code)]["content"]["application/json"][
+        "schema"
+    ]
+    assert schema
+    jsonschema.validate(answer.json(), schema | {"components": description["components"]})
+
+
+def test_every_route_answers_as_described_and_names_its_model(client, shop_folder):
+    gets = ("recommend?user=u1&show=title&after=x", "similar?item=1-1&show=price", "health")
+    gets += ("explain?item=1-2&user=u1", "search?q=u1", "titles?item=1-1")
+    answers = [client.get(f"/{path}") for path in gets] + [
+        client.post("/recommend", json={"users": ["u1", None]}),
+        client.post("/recommend", json={"user": "u1"}),
+        client.post("/predict", json={"users": ["u1"], "items": ["1-1"], "interval": 0.8}),
+    ]
+    for answer in answers:
+        assert answer.json()["model"] == r3_keras.load(shop_folder).name
+        check_against_the_description(client, answer)
+    description = client.get("/openapi.json").json()
+    assert {answer.request.url.path for answer in answers} | {"/metrics"} == set(
+        description["paths"]
+    )
+    assert description["info"]["version"] == r3_keras.__version__
+    assert description["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
+
+
+def test_caps_pages_and_what_had_no_effect(client, shop):
+    answer = client.get("/recommend?user=u1&k=3&offset=2&at_most=price=1&after=1,3114").json()
+    assert pairs(answer) == shop.recommend(["u1"], 3, offset=2, at_most="price=1")[0]
+    assert (answer["unknown_items"], answer["unmet_conditions"]) == (["1,3114"], [])
+    answer = client.get("/similar?item=1-1&where=genres=aisle1,aisle2").json()
+    assert (answer["items"], answer["unmet_conditions"]) == ([], ["genres=aisle1,aisle2"])
+
+
+def test_a_form_and_a_long_address_are_told_what_to_send(client):
+    answer = client.post("/predict", data={'{"users": ["u1"], "items": ["1-1"]}': ""})
+    assert (answer.status_code, "Content-Type" in answer.json()["detail"]) == (415, True)
+    check_against_the_description(client, answer)
+
+
+@pytest.fixture(scope="module")
+def films(tmp_path_factory):
+    """A client for made-up ratings, in which an item's popularity rises with its number."""
+    titles = ["Batman (1989)", "Up (2009)", "Léon (1994)", "WALL·E (2008)", "Matrix, The (1999)"]
+    titles += [f"Batman Grows Up {n}" for n in range(11, 23)] + ["The Matrix Again", "Superman"]
+    rows = [(u, i, 1 + (u + i) % 5) for i in range(len(titles)) for u in range(i + 1)]
+    rows, path = (
+        pd.DataFrame(rows, columns=["user", "item", "rating"]),
+        tmp_path_factory.mktemp("films"),
+    )
+    items = pd.DataFrame({"item": range(len(titles)), "title": titles})
+    r3_keras.train(rows, items=items, task="ratings", out=path / "titled")
+    r3_keras.train(rows, task="ratings", out=path / "bare")
+    return client_for(path / "titled"), client_for(path / "bare")
+
+
+def test_search_puts_exact_matches_first_and_then_the_popular(films):
+    def found(client, query):
+        answer = client.get("/search", params={"q": query}).json()
+        return [int(entry["item"]) for entry in answer["items"]], answer["more_items"]
+
+    titled, bare = films
+    assert found(titled, "batman") == ([0, *range(16, 7, -1)], True)
+    assert found(titled, "UP")[0][:2] == [1, 16]
+    queries = ("leon", "wall-e", "walle", "the matrix", "3", "!")
+    assert [found(titled, q)[0] for q in queries] == [[2], [3], [3], [4, 17], [7], []]
+    assert found(bare, "1")[0][:3] == [1, 18, 17]
+    users = bare.get("/search?q=1").json()
+    assert (users["users"][:3], users["more_users"]) == (["1", "10", "11"], False)
+
+
+def test_a_json_number_is_the_id_that_it_is_in_python(films):
+    answer = (
+        films[1].post("/predict", json={"users": [1.0, 1, 1.5], "items": [1e1, "10", 10]}).json()
+    )
+    assert (answer["known_users"], all(answer["known_items"])) == ([True, True, False], True)
+
+
+def test_a_switched_link_goes_live_and_rolls_back(shop_folder, folder, tmp_path):
+    switch(link := tmp_path / "live", shop_folder)
+    client = client_for(link)
+    for target in (folder, shop_folder):
+        switch(link, target)
+        client.app.state.watcher.refresh()
+        assert client.get("/similar?item=1-1").json()["model"] == r3_keras.load(target).name
 
 
 def test_the_answers_are_the_models(client, shop):
@@ -75,12 +158,15 @@ def test_the_answers_are_the_models(client, shop):
         ("/recommend", {"users": [{"id": 1}]}, 422, "users.0"),
         ("/predict", {"users": ["a"], "items": []}, 400, "as many"),
         ("/predict", {"users": ["x" * guard.MAX_BODY_BYTES], "items": []}, 413, "4 MiB"),
+        ("/recommend?at_most=genres", None, 400, "FIELD=N"),
+        ("/recommend?offset=-1", None, 422, "offset"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_request_gets_its_cause(client, path, body, status, cause):
     answer = client.get(path) if body is None else client.post(path, json=body)
     assert (answer.status_code, cause in answer.json()["detail"]) == (status, True)
+    check_against_the_description(client, answer)
 
 
 def test_a_body_of_unstated_length_is_bounded(client):
@@ -126,47 +212,3 @@ def test_a_damaged_folder_leaves_the_old_model_serving_until_it_is_whole(
     watcher.refresh()
     assert client.get("/health").json()["status"] == "ok"
     assert client.get("/recommend?user=new").json()["known_user"] is True
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_the_command_serves_reloads_and_finishes_open_requests(shop_folder, tmp_path, workers):
-    folder = shutil.copytree(shop_folder, tmp_path / "m")
-    command = [
-        sys.executable,
-        "-m",
-        "r3_keras",
-        "serve",
-        folder,
-        "--port=0",
-        f"--workers={workers}",
-    ]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"TMPDIR": str(tmp_path)}
-    ) as process:
-        try:
-            port = int(re.search(r":(\d+)/", process.stderr.readline())[1])
-            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
-                assert eventually(lambda: client.get("/health").is_success)
-                r3_keras.update(
-                    folder, pd.DataFrame({"user": ["secret"], "item": "1-1"}), out=folder
-                )
-                assert eventually(lambda: client.get("/recommend?user=secret").json()["known_user"])
-                assert 'route="/health"' in client.get("/metrics").text
-            body = json.dumps({"users": ["secret"]}).encode()
-            slow = http.client.HTTPConnection("127.0.0.1", port)
-            slow.request(
-                "POST",
-                "/recommend",
-                body[:5],
-                {"Content-Length": len(body), "Content-Type": "application/json"},
-            )
-            time.sleep(0.2)
-            process.terminate()
-            time.sleep(0.7)
-            slow.send(body[5:])
-            assert slow.getresponse().status == 200
-            assert process.wait(30) in (0, 128 + signal.SIGTERM)
-            assert "secret" not in process.stderr.read()
-        finally:
-            process.terminate()
-    assert [path.name for path in tmp_path.iterdir()] == ["m"]

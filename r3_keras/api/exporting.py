@@ -40,7 +40,8 @@ def _write_vectors(path: pathlib.Path, index: ids.IdIndex, **tables: Array) -> N
     from r3_keras.data import columnar
 
     columns = {
-        n: pa.FixedSizeListArray.from_arrays(t.ravel(), t.shape[1]) for n, t in tables.items()
+        n: t if t.ndim == 1 else pa.FixedSizeListArray.from_arrays(t.ravel(), t.shape[1])
+        for n, t in tables.items()
     }
     parquet.write_table(pa.table({"id": columnar.id_strings(index), **columns}), path)
 

@@ -59,6 +59,7 @@ def add_session(parser: argparse.ArgumentParser) -> None:
 def filters(arguments: shell.Arguments, model: Model) -> shell.Settings:
     """The filters that were given."""
     from r3_keras.data import columnar
+    from r3_keras.model import listings
     from r3_keras.model.options import Filters
     from r3_keras.reading import id_lists
 
@@ -70,8 +71,7 @@ def filters(arguments: shell.Arguments, model: Model) -> shell.Settings:
                 items.filter(model.items.rows(given[name]) < 0), "candidate(s) are left out"
             )
     for condition in Filters(**given).unmet_conditions(model):
-        hint = '; for either of several values, part them with "|"' if "," in condition else ""
-        logging.warning("No item meets %s%s.", errors.quote(condition), hint)
+        logging.warning("%s", listings.why_empty(condition))
     return given
 
 

@@ -5,6 +5,7 @@ import atexit
 import gc
 import logging as standard_logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -96,6 +97,16 @@ def run(name: str, about: str, commands: Mapping[str, Command], argv: Sequence[s
             error, FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError
         )
         return 2 if isinstance(error, errors.InputError) or is_bad_path else 1
+    except Exception as error:
+        # DuckDB, TensorFlow and JAX each have a way of their own to say it.
+        words = f"{type(error).__name__} {str(error)[:20]}"
+        if not re.search("MemoryError|OutOfMemory|ResourceExhausted|RESOURCE_EXHAUSTED", words):
+            raise
+        print(
+            f"{name}: out of memory; free some, or use fewer rows or a larger machine.",
+            file=sys.stderr,
+        )
+        return 1
     return 0
 
 

@@ -1,14 +1,26 @@
 """Lists as Python's callers get them."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from r3_keras import errors
 from r3_keras.model.contents import Contents
 from r3_keras.model.options import Filters
 from r3_keras.numerics.blocks import Block
 
 # An item, its predicted rating or its score, and then any fields that were asked for.
 Entry = tuple[Any, ...]
+
+
+class RequestWarning(UserWarning):
+    """Part of a request for a list had no effect, or left the list empty."""
+
+
+def why_empty(condition: str) -> str:
+    """A sentence about a condition that no item meets."""
+    hint = '; for either of several values, part them with "|"' if "," in condition else ""
+    return f"No item meets {errors.quote(condition)}{hint}."
 
 
 class Listing(list[Entry]):
@@ -40,9 +52,15 @@ def of(
         for position, entry in zip(block.positions.tolist(), entries, strict=True):
             lists[position].append(entry)
     unmet = [] if any(lists) else asked.unmet_conditions(model)
-    for own, unknown in zip(lists, asked.unknown_items(model, count), strict=True):
+    unknowns = asked.unknown_items(model, count)
+    for own, unknown in zip(lists, unknowns, strict=True):
         if unknown:
             own.unknown_items = unknown
         if unmet:
             own.unmet_conditions = unmet
+    for condition in unmet:
+        warnings.warn(why_empty(condition), RequestWarning, stacklevel=3)
+    if any(unknowns):  # The text never varies, so Python shows it once.
+        message = "The model does not know some items of a request; see a list's unknown_items."
+        warnings.warn(message, RequestWarning, stacklevel=3)
     return lists

@@ -47,7 +47,8 @@ def of(model: Model, request: Requests, item_row: int, causes: list[reasons.Caus
         return "Popular this week"
     if reasons.is_popular(model.recommender, request, item_row, lately=False):
         return "Popular with other customers"
-    return "No one recent item lifts it; it stands on its popularity and the whole history."
+    has_history = bool(len(request.own_items(model.recommender.log.wanted)))
+    return "Picked from your history as a whole" if has_history else "Chosen by other customers"
 
 
 def _has_dates(model: Model) -> bool:

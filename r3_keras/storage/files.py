@@ -1,6 +1,7 @@
 """The cache folder, locks, and writes that are whole or absent."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import pathlib
@@ -26,7 +27,16 @@ def cache() -> pathlib.Path:
 def _holding(path: pathlib.Path, timeout: float = -1) -> Iterator[None]:
     import filelock
 
-    with filelock.FileLock(path.resolve(), is_singleton=True).acquire(timeout) as lock:
+    try:
+        held = filelock.FileLock(path.resolve(), is_singleton=True).acquire(timeout)
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise errors.R3Error(
+            f"The file system of {path.parent} gives no locks ({error.strerror}); use a local "
+            "folder there, or start its lock service."
+        ) from error
+    with held as lock:
         try:
             yield
         finally:

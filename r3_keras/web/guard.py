@@ -9,7 +9,11 @@ import prometheus_client
 from starlette import exceptions, responses, types
 
 TOKEN = "R3_TOKEN"
-MAX_BODY_BYTES = 4 << 20
+MAX_BODY_BYTES, MAX_QUERY_BYTES = 4 << 20, 64 << 10
+TOO_LONG = (
+    f"The address is over the limit of {MAX_QUERY_BYTES >> 10} KiB; send long lists as JSON, with "
+    "POST /recommend."
+)
 PUBLIC = ("/", "/page.js")  # They hold nothing of the model, and the page asks for the token.
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES >> 20} MiB; send smaller batches."
 
@@ -33,7 +37,9 @@ class Guard:
         token: str,
         registry: prometheus_client.CollectorRegistry,
     ) -> None:
-        self._app, self._checks_host, self._token = app, is_loopback(host), token.strip().encode()
+        self._app, self._token = app, token.strip().encode()
+        # A web page could reach us through a name that it controls, but would lack a token.
+        self._checks_host = is_loopback(host) and not self._token
         self._seconds = prometheus_client.Histogram(
             "r3_request_seconds",
             "Time to answer, by route and status.",
@@ -44,17 +50,24 @@ class Guard:
 
     def _refusal(self, scope: types.Scope) -> tuple[int, str] | None:
         headers = dict(scope["headers"])
-        if self._checks_host:  # Or a web page could reach us through a name that it controls.
+        if self._checks_host:
             try:
                 name = urllib.parse.urlsplit("//" + headers.get(b"host", b"").decode()).hostname
             except ValueError:
                 name = None
             if not is_loopback(name or ""):
-                return 400, "The Host header must be localhost or a loopback address."
+                return 400, (
+                    "The Host header must be localhost or a loopback address. To serve behind a "
+                    f"proxy, set {TOKEN}."
+                )
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
         is_bearer = scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self._token)
         if self._token and not is_bearer and scope["path"] not in PUBLIC:
+            if scheme.lower() == b"bearer" and given.strip():
+                return 401, "The token is wrong."
             return 401, "Send the token, as Authorization: Bearer TOKEN."
+        if len(scope["query_string"]) > MAX_QUERY_BYTES:
+            return 414, TOO_LONG
         return (
             (413, _TOO_LARGE) if int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES else None
         )

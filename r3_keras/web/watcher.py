@@ -1,4 +1,4 @@
-"""Keeps the newest sound model of a folder at hand."""
+"""Keeps the newest sound model of a folder at hand. The folder may be a link that is switched."""
 
 import asyncio
 import dataclasses
@@ -10,16 +10,17 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.model.model import Model
 from r3_keras.storage import files, folder
+from r3_keras.web import search
 
 _POLL_SECONDS = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
 class Loaded:
-    """A model, a name that its content gives it, and when it was loaded."""
+    """A model, the index of its names, and when it was loaded."""
 
     model: Model
-    name: str
+    index: search.Index
     loaded_at: str
 
 
@@ -46,10 +47,7 @@ class Watcher:
         return folder.stamp(path), [(name, s.st_size, s.st_mtime_ns) for name, s in statuses]
 
     def _load(self, *, needs_history: bool) -> Loaded:
-        stamp, stored = folder.stamp(self._path), folder.load(self._path)
-        name = files.digest(self._path / folder.MANIFEST)[:12]
-        if folder.stamp(self._path) != stamp:
-            return self._load(needs_history=needs_history)
+        stored = folder.load(self._path)
         for archive in stored.archives.values():
             len(archive)  # Checks its hash.
         model = Model.from_stored(stored)
@@ -58,7 +56,7 @@ class Watcher:
         if model.lists and model.history:  # So that no request pays for being the first.
             model.recommend([""], 1)
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        return Loaded(model, name, now)
+        return Loaded(model, search.Index(model), now)
 
     def refresh(self) -> None:
         """Loads the folder if it has changed. If that fails, the old model goes on serving."""
@@ -67,11 +65,11 @@ class Watcher:
         try:
             self.current = self._load(needs_history=bool(self.current.model.history))
             self.problem, self._seen = None, (signs[0], [])  # type: ignore[index]
-            logging.info("Now serving the model %s.", self.current.name)
+            logging.info("Now serving the model %s.", self.current.model.name)
         except Exception as error:  # Whatever a damaged folder does, the service must live.
             problem = str(error) if isinstance(error, errors.R3Error | OSError) else repr(error)
             if problem != self.problem:
-                logging.warning("Still serving the model %s: %s", self.current.name, problem)
+                logging.warning("Still serving the model %s: %s", self.current.model.name, problem)
             self.problem, self._seen = problem, signs
 
     async def watch(self) -> None:
