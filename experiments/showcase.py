@@ -1,41 +1,61 @@
-"""A few lists for `make demo`, from a generated shop whose customers each keep to one aisle."""
+"""A generated grocer, for `make demo` and for trying the manual's steps."""
 
 import numpy as np
 import pandas as pd
 
 import r3_keras
 from experiments import contest
-from r3_keras.data.times import DAY
 from r3_keras.evaluation import reports
 
+# Within each aisle but the last, the items go together in pairs.
 _AISLES = {
-    "Camping": ["tent", "sleeping bag", "stove", "lantern", "rucksack", "compass", "flask", "map"],
-    "Baking": ["flour", "yeast", "mixing bowl", "whisk", "loaf tin", "scales", "sieve", "apron"],
-    "Guitar": ["strings", "picks", "tuner", "capo", "strap", "cable", "amplifier", "song book"],
-    "Garden": ["seeds", "compost", "trowel", "gloves", "watering can", "hose", "shears", "rake"],
+    "Baking": ["flour", "yeast", "sugar", "icing", "sprinkles", "cocoa", "vanilla", "raisins"],
+    "Drinks": ["coffee", "filters", "syrup", "cream", "tea", "honey", "lemons", "ginger"],
+    "Pasta": ["spaghetti", "passata", "basil", "parmesan", "pesto", "gnocchi", "sage", "butter"],
+    "Snacks": ["nachos", "salsa", "guacamole", "limes", "olives", "crackers", "brie", "chutney"],
+    "Staples": ["milk", "bread", "eggs", "rice", "apples", "bananas", "yoghurt", "oats"],
 }
-_USERS, _ROWS_A_USER = 1200, 4
+_CUSTOMERS, _ORDERS_EACH, _DAYS = 400, 8, 120
+_CUSTOMER = "c7@example.com"
 
 
-def _purchases() -> pd.DataFrame:
-    rng, rows = np.random.default_rng(0), []
-    for user in range(_USERS):
-        aisle, goods = list(_AISLES.items())[user % len(_AISLES)]
-        places = rng.integers(len(goods)) + np.cumsum(rng.choice([1, 1, 2], _ROWS_A_USER))
-        days = 19_000 + rng.integers(300) + np.arange(_ROWS_A_USER)
-        for place, day in zip(places, days, strict=True):
-            item = f"{aisle}: {goods[place % len(goods)]}"
-            rows.append((f"customer {user}", item, day * DAY))
-    return pd.DataFrame(rows, columns=["user", "item", "time"])
+def shop() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Orders and products, with Shopify's columns.
+
+    Each order has one of its customer's two staples, two items that go together, and postage.
+    """
+    rng, lines = np.random.default_rng(0), []
+    *aisles, staples = _AISLES.values()
+    for customer in range(_CUSTOMERS):
+        own = rng.choice(staples, 2, replace=False)
+        for day in np.sort(rng.choice(_DAYS, _ORDERS_EACH, replace=False)):
+            goods, first = aisles[rng.integers(len(aisles))], 2 * rng.integers(4)
+            order = (
+                f"#{len(lines)}",
+                f"c{customer}@example.com",
+                str(np.datetime64("2024-03-01") + day),
+            )
+            items = str(rng.choice(own)), *goods[first : first + 2], "postage"
+            lines += [(*order, item) for item in items]
+    products = [(item, item.title(), aisle) for aisle, goods in _AISLES.items() for item in goods]
+    return (
+        pd.DataFrame(lines, columns=["Name", "Email", "Created at", "Lineitem sku"]),
+        pd.DataFrame(products, columns=["Variant SKU", "Title", "Type"]),
+    )
 
 
 def lists() -> reports.Table:
-    """What a visitor is shown after one item of each aisle."""
+    """What the grocer shows in a few places."""
+    orders, products = shop()
     with contest.quietly():
-        model = r3_keras.train(_purchases(), task="lists")
-    seen = [[f"{aisle}: {goods[0]}"] for aisle, goods in _AISLES.items()]
-    rows = [
-        [*own, *(item for item, _ in found)]
-        for own, found in zip(seen, model.recommend(after=seen, k=3), strict=True)
-    ]
-    return reports.Table("Lists in a generated shop", ["After", "First", "Second", "Third"], rows)
+        model = r3_keras.train(orders, items=products, complete=True, task="lists")
+    found = {
+        "A cart with nachos": model.recommend(cart=[["nachos"]], k=3),
+        "A cart with flour and coffee": model.recommend(cart=[["flour", "coffee"]], k=3),
+        "One customer: buy again": model.recommend([_CUSTOMER], 3, only="again"),
+        "The same: new, one of each aisle": model.recommend(
+            [_CUSTOMER], 3, only="new", at_most="Type=1"
+        ),
+    }
+    rows = [[place, *(item for item, _ in own)] for place, (own,) in found.items()]
+    return reports.Table("Lists in a generated shop", ["Place", "First", "Second", "Third"], rows)

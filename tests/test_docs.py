@@ -33,8 +33,9 @@ def served(client):
 def test_examples_run(name, r3, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope, ran, client = {"__name__": "example"}, 0, None
+    page = next(page for page in PAGES if page.name == name)
     with contextlib.ExitStack() as running:
-        for language, code in blocks(next(page for page in PAGES if page.name == name)):
+        for language, code in blocks(page):
             for line in [code] if language == "python" else code.splitlines():
                 words = [] if language == "python" else shlex.split(line, comments=True)
                 if language == "python" or words[:2] == ["python", "-c"]:
@@ -56,6 +57,13 @@ def test_examples_run(name, r3, tmp_path, monkeypatch):
                 ran += 1
         if client:  # The nightly update reached the running service.
             assert eventually(lambda: served(client) != first)
+            placements = re.findall(r"\| `(/\w+\?\S+)` \|", page.read_text())
+            assert len(placements) >= 6
+            for request in placements:
+                answer = client.get(request).raise_for_status().json()
+                assert answer.get("known_user", False) == ("user=" in request)
+                assert answer["items"] and not answer["unknown_items"]
+                assert "postage" not in [entry["item"] for entry in answer["items"]]
     assert ran >= 2
 
 

@@ -1,4 +1,4 @@
-"""Folds ratings into a trained model or takes them out, by exact solves of the IDs they touch.
+"""Folds new ratings into a trained model, by exact solves of the IDs that they touch.
 
 Each touched ID is solved from all its ratings against the other side *as trained*, in which an ID
 that came later is a typical one. So the result does not depend on how the rows were batched.
@@ -63,7 +63,7 @@ def _precisions(solver: Solver, side: str, ratings: Events) -> Array:
     return (weights / solver.noise).astype(np.float32)
 
 
-def _with_base_priors(solver: Solver, ratings: Events) -> Solver:
+def with_base_priors(solver: Solver, ratings: Events) -> Solver:
     """Finds the priors under which the trained vectors solve these ratings exactly."""
     fitted = ridge.predict(solver.user.vectors, solver.item.vectors, ratings)
     residuals, halves = solver.standardisation.apply(ratings.ratings) - fitted, {}
@@ -109,7 +109,7 @@ def _add_text(solver: Solver, text: TextMap, reviews: Events) -> None:
             half.text_counts[:] += reviews.counts(side)
 
 
-def _solve(
+def solve(
     solver: Solver, side: str, touched: Array, every: Events, scale: tuple[float, float]
 ) -> tuple[Array, Array]:
     """The vectors, and the calibration's columns, of the touched IDs of one side."""
@@ -162,7 +162,7 @@ def fold_in(
     """The tables and the solver after an update. `text` reads its new reviews, if it has any."""
     after = update.after.rated()
     if solver.user.base_priors is None:
-        solver = _with_base_priors(solver, update.before.rated())
+        solver = with_base_priors(solver, update.before.rated())
     # A new user's own offset is noise to the items that they rate.
     new_user_weight = solver.noise / (solver.noise + solver.user.variance[0])
     solver = dataclasses.replace(
@@ -179,36 +179,10 @@ def fold_in(
         features = update.new_features.take(changed).joined()
         solver.item.field_priors[changed] = features @ solver.field_map
         is_touched["item"][changed] = True
-    return _solved(tables, solver, is_touched, after), solver
+    return solved_tables(tables, solver, is_touched, after), solver
 
 
-def take_out(
-    tables: factors.FactorModel, solver: Solver, removal: changes.Removal
-) -> tuple[factors.FactorModel, Solver]:
-    """The tables and the solver after a removal."""
-    assert removal.before is not None and removal.after is not None
-    before, after = removal.before.latest.rated(), removal.after.latest.rated()
-    if solver.user.base_priors is None:
-        solver = _with_base_priors(solver, before)
-    solver, tables, is_touched = solver.without(removal), tables.without(removal), {}
-    for side in SIDES:
-        counts = removal.cut(side, before.counts(side))
-        lost_shares = 1 - after.counts(side) / np.maximum(counts, 1)
-        is_touched[side] = after.counts(side) < counts
-        _weaken_priors(solver.side(side), lost_shares * is_touched[side])
-    return _solved(tables, solver, is_touched, after) if len(after) else tables, solver
-
-
-def _weaken_priors(half: SolverSide, shares: Array) -> None:
-    """A prior was learned from who rated an ID and what they wrote, so these shares of it go."""
-    assert half.base_priors is not None and half.is_trained is not None
-    typical = half.base_priors[half.is_trained].mean(axis=0)
-    half.base_priors[:] += shares[:, None] * (typical - half.base_priors)
-    if half.text_sums is not None:
-        half.text_sums[:] *= 1 - shares[:, None]
-
-
-def _solved(
+def solved_tables(
     tables: factors.FactorModel, solver: Solver, is_touched: dict[str, Array], after: Events
 ) -> factors.FactorModel:
     """The tables of the IDs of `after`, with the touched ones solved from those ratings."""
@@ -222,7 +196,7 @@ def _solved(
         if not len(touched := np.flatnonzero(is_touched[side])):
             continue
         half, std = solver.side(side), solver.standardisation.std
-        vectors, columns = _solve(solver, side, touched, after, tables.scale)
+        vectors, columns = solve(solver, side, touched, after, tables.scale)
         table = calibration.table(side, vectors, columns, half.gains, solver.dot_scale)
         served[side][touched] = factors.in_rating_units(side, table, centres, std)
         if spreads and half.spread_gains is not None:

@@ -34,10 +34,10 @@ class RatingsPart:
 
     def without(self, removal: changes.Removal) -> RatingsPart:
         """Without the removed IDs, and with those that lose a rating solved again."""
-        from r3_keras.ratings import foldin
+        from r3_keras.ratings import foldin, takeout
 
         if removal.before is None:  # This copy has no log, and so no solver.
             return RatingsPart(self.tables.without(removal), self.solver, self.text)
         solver = self.solver.get() or foldin.solver_for(self.tables, removal.before.latest.rated())
-        tables, solver = foldin.take_out(self.tables, solver, removal)
+        tables, solver = takeout.without(self.tables, solver, removal)
         return RatingsPart(tables, folder.InHistoryFile(solver), self.text)
