@@ -24,7 +24,8 @@ def shop() -> tuple[pd.DataFrame, pd.DataFrame]:
 
     Each order has one of its customer's two staples, two items that go together, and postage.
     """
-    rng, lines = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    lines: list[tuple[str, ...]] = []
     *aisles, staples = _AISLES.values()
     for customer in range(_CUSTOMERS):
         own = rng.choice(staples, 2, replace=False)

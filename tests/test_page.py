@@ -59,13 +59,13 @@ def test_the_selection_lives_in_the_address(page, shop, shop_folder):
         page.click("#reset")
         expect_list(page, shop)
 
-        page.set_viewport_size({"width": 280, "height": 600})
+        page.set_viewport_size({"width": 240, "height": 600})
         title, stars = (
             page.locator(f"#list {s}").first.bounding_box() for s in ("button", ".stars")
         )
         assert title["height"] > 1.5 * stars["height"]  # It wraps.
         assert abs(title["y"] - stars["y"]) < 3
-        assert page.evaluate("document.documentElement.scrollWidth") == 280
+        assert page.evaluate("document.documentElement.scrollWidth") == 240
 
 
 def test_no_old_answer_stays_on_the_screen(page, shop, shop_folder, tmp_path):

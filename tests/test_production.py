@@ -104,8 +104,11 @@ def test_forgetting_removes_an_id_from_every_file(r3, shop, rows, tmp_path):
     assert not np.concatenate(after.knows(["u0"], ["0-0"])).any()
     kept = rows[(rows.user != "u0") & (rows.item != "0-0")]
     assert len(after.history.events.item_rows) == after.info["data"]["rows"] == len(kept)
+    lost = pd.concat([rows.drop(kept.index), secret])
+    same = kept[~kept.user.isin(lost.user) & ~kept.item.isin(lost.item)]
+    assert len(same) > 0.9 * len(kept)
     np.testing.assert_array_equal(
-        *(m.predict(kept.user, kept.item, interval=0.8) for m in (before, after))
+        *(m.predict(same.user, same.item, interval=0.8) for m in (before, after))
     )
     assert names(after.recommend(after=[["2-4"]], k=1, exclude=["craze"])[0])[0] in {"2-5", "2-6"}
     assert r3_keras.explain(after, "2-5").words == r3_keras.explain(before, "2-5").words

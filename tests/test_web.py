@@ -1,13 +1,15 @@
+import asyncio
 import re
 import shutil
 
+import httpx
 import jsonschema
 import pandas as pd
 import pytest
 from fastapi import testclient
 
 import r3_keras
-from r3_keras.web import app, guard
+from r3_keras.web import app, batching, guard, routes
 from tests.helpers import switch
 
 
@@ -114,7 +116,8 @@ def test_a_switched_link_goes_live_and_rolls_back(shop_folder, folder, tmp_path)
         assert client.get("/similar?item=1-1").json()["model"] == r3_keras.load(target).name
 
 
-def test_the_answers_are_the_models(client, shop):
+def test_the_answers_are_the_models(shop_folder, shop):
+    client = client_for(shop_folder)
     query = "user=u1&k=4&after=2-1&after=2-2&where=price>3&exclude=2-4&at=2019-10-01"
     expected = shop.recommend(
         ["u1"], 4, after=[["2-1", "2-2"]], where="price>3", exclude=["2-4"], at="2019-10-01"
@@ -212,3 +215,24 @@ def test_a_damaged_folder_leaves_the_old_model_serving_until_it_is_whole(
     watcher.refresh()
     assert client.get("/health").json()["status"] == "ok"
     assert client.get("/recommend?user=new").json()["known_user"] is True
+
+
+def test_requests_that_arrive_together_get_their_own_answers(shop_folder, client):
+    queries = [f"user=u{n}" for n in range(40)] + ["after=1-1", "user=u1&cart=2-2&after=x"]
+    queries += ["user=%00", "user=u1&k=2", "user=u2&k=2", "where=price>900"]
+    service, sizes = app.create(shop_folder), []
+
+    def counted(model, batch):
+        sizes.append(len(batch))
+        return routes.single_lists(model, batch)
+
+    async def together():
+        service.state.batcher = batching.Batcher(counted)
+        transport = httpx.ASGITransport(service)
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as own:
+            return await asyncio.gather(*(own.get(f"/recommend?{query}") for query in queries))
+
+    for query, answer in zip(queries, asyncio.run(together()), strict=True):
+        alone = client.get(f"/recommend?{query}")
+        assert (answer.status_code, answer.json()) == (alone.status_code, alone.json())
+    assert max(sizes) == 32

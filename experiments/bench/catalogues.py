@@ -38,6 +38,8 @@ def _figures(rows: pathlib.Path, table: pd.DataFrame, folder: pathlib.Path) -> d
         "r3 train --items": ("train", rows, "--items", items, "--out", model),
         f"r3 update --items, {_NEW:,} new": ("update", model, "--items", new, "--out", out),
         "r3 recommend --all --where --show": ("recommend", model, "--all", *filters),
+        "r3 recommend --all --at-most": ("recommend", model, "--all", "--at-most", "genres=2"),
+        "r3 update --complete": ("update", model, "--items", items, "--complete", "--out", out),
         "r3 predict --interval, every row": ("predict", model, rows, "--interval=0.8"),
         "r3 forget --item": ("forget", model, "--item", table["item"][0], "--out", out),
     }

@@ -111,6 +111,10 @@ def single_requests(folder: pathlib.Path) -> dict[str, str]:
         "Python: a session of three items": _median(
             lambda n: model.recommend(after=[items[n : n + 3]])
         ),
+        "Python: a cart of three items": _median(
+            lambda n: model.recommend(cart=[items[n : n + 3]])
+        ),
+        "Python: a list's fifth page": _median(lambda n: model.recommend([users[n]], offset=40)),
         "Python: similar items": _median(lambda n: model.similar([items[n]])),
     }
     if model.catalogue.fields:
@@ -119,9 +123,18 @@ def single_requests(folder: pathlib.Path) -> dict[str, str]:
         figures["Python: a list, with a filter"] = _median(
             lambda n: model.recommend([users[n]], where=where)
         )
+        figures["Python: a list, with a cap"] = _median(
+            lambda n: model.recommend([users[n]], at_most={field.name: 2})
+        )
     with _serving(folder, 1) as address:
-        paths = {"a list": "recommend?user={user}", "similar items": "similar?item={item}"}
-        for name, path in (paths | {"reasons": "explain?user={user}&item={item}"}).items():
+        paths = {
+            "a list": "recommend?user={user}",
+            "a cart": "recommend?cart={item}",
+            "similar items": "similar?item={item}",
+            "reasons": "explain?user={user}&item={item}",
+            "a search": "search?q={item}",
+        }
+        for name, path in paths.items():
             asked = [
                 address + path.format(user=urllib.parse.quote(user), item=urllib.parse.quote(item))
                 for user, item in zip(users, items, strict=False)

@@ -27,6 +27,15 @@ _K = 10
 _RIVALS = {"Reviews": ("none", "shuffled"), "Fields": ("no fields",)}
 
 
+def _groups(counts: Array) -> dict[str, Array]:
+    groups = {}
+    for low, high in zip(_EDGES, [*_EDGES[1:], np.inf], strict=True):
+        rows = (counts >= low) & (counts < high)
+        if rows.sum() >= _LEAST_ROWS:
+            groups[f"{low}+" if high == np.inf else f"{low}-{high - 1}" if low else "0"] = rows
+    return groups
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ablation:
     """The test results with "real", "shuffled" and "none" as text, and with "no fields".
@@ -36,6 +45,7 @@ class Ablation:
         gains: For each, [seeds, test users] NDCG at 10; empty with no lists.
         user_rows: Each rated test row's user.
         counts: For each side, how many training rows each rated test row's ID has.
+        item_counts: For each test user, the fewest training rows that one of their items has.
         device: What the models were trained on.
     """
 
@@ -43,6 +53,7 @@ class Ablation:
     gains: dict[str, Array]
     user_rows: Array
     counts: dict[str, Array]
+    item_counts: Array
     device: str
 
     def rmse(self, text: str) -> float:
@@ -54,9 +65,9 @@ class Ablation:
         real, other = (self.residuals[text][:, rows] for text in ("real", against))
         return metrics.paired_interval(real, other, self.user_rows[rows])
 
-    def list_interval(self, against: str) -> metrics.Interval:
+    def list_interval(self, against: str, users: Array | slice = slice(None)) -> metrics.Interval:
         """The same for NDCG."""
-        real, other = self.gains["real"], self.gains[against]
+        real, other = (self.gains[text][:, users] for text in ("real", against))
         return metrics.paired_interval(real, other, np.arange(real.shape[1]), of="mean")
 
     @property
@@ -100,15 +111,10 @@ class Ablation:
 
     def breakdown(self, side: str) -> dict[str, Array]:
         """Test rows by how many ratings their user or item has, leaving out tiny groups."""
-        groups = {}
-        for low, high in zip(_EDGES, [*_EDGES[1:], np.inf], strict=True):
-            rows = (self.counts[side] >= low) & (self.counts[side] < high)
-            if rows.sum() >= _LEAST_ROWS:
-                groups[f"{low}+" if high == np.inf else f"{low}-{high - 1}" if low else "0"] = rows
-        return groups
+        return _groups(self.counts[side])
 
     def tables(self) -> list[reports.Table]:
-        """The RMSEs and their breakdown, then the NDCGs."""
+        """The RMSEs and their breakdown, then the NDCGs and theirs."""
 
         def overall(
             name: str,
@@ -123,7 +129,7 @@ class Ablation:
             seeds, size = results["real"].shape
             unit = "users" if of == "mean" else "ratings"
             title = f"Test {name} on {size:,} {unit}, {seeds} seed(s), {self.device}"
-            return reports.Table(title, ["Text", name, "Real less this [95%]"], rows)
+            return reports.Table(title, ["Text", name, "Real minus this row [95%]"], rows)
 
         tables = []
         if self.residuals:
@@ -147,6 +153,21 @@ class Ablation:
             tables.append(reports.Table("By number of training ratings", header, parts))
         if self.gains:
             tables.append(overall("NDCG@10", self.gains, "mean", self.list_interval))
+            pair = ("real", self._plainest)
+            parts = [
+                [name, f"{users.sum():,}"]
+                + [f"{self.gains[fit][:, users].mean():.4f}" for fit in pair]
+                + [str(self.list_interval(pair[1], users))]
+                for name, users in _groups(self.item_counts).items()
+            ]
+            header = [
+                "The item's rows",
+                "Test users",
+                "Real",
+                pair[1].capitalize(),
+                "Difference [95%]",
+            ]
+            tables.append(reports.Table("NDCG@10 by the item's training rows", header, parts))
         return tables
 
     def plot(self, path: files.Path) -> None:
@@ -212,7 +233,11 @@ def ablate(
             gains.setdefault(name, []).append(questions.ndcg(lists, model.items, _K))
 
     in_training, latest = rated.reindex(train.users, train.items), train.latest()
+    relevant, item_counts = questions.relevant, np.full(len(questions.times), len(train))
+    own_items = train.items.rows(relevant.items.keys)[relevant.item_rows]
+    np.minimum.at(item_counts, relevant.user_rows, np.append(latest.counts("item"), 0)[own_items])
     return Ablation(
+        item_counts=item_counts,
         residuals={name: np.stack(runs) for name, runs in residuals.items()},
         gains={name: np.stack(runs) for name, runs in gains.items()},
         user_rows=rated.user_rows,

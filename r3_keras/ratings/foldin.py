@@ -46,7 +46,7 @@ def solver_for(tables: factors.FactorModel, ratings: Events) -> Solver:
     )
 
 
-def _text_and_field_priors(solver: Solver, side: str) -> Array | float:
+def text_and_field_priors(solver: Solver, side: str) -> Array | float:
     """What text and fields add to each ID's base prior."""
     half = solver.side(side)
     field_priors = 0.0 if half.field_priors is None else half.field_priors
@@ -72,7 +72,7 @@ def with_base_priors(solver: Solver, ratings: Events) -> Solver:
         weighted = residuals * _precisions(solver, side, ratings)[ratings.user_rows]
         design = [1, *(x[ratings.side(other)[0]] for x in solver.side(other).vectors.T[1:])]
         gradients = np.stack([np.bincount(rows, weighted * x, size) for x in design], axis=1)
-        priors = half.vectors - gradients * half.variance - _text_and_field_priors(solver, side)
+        priors = half.vectors - gradients * half.variance - text_and_field_priors(solver, side)
         halves[side] = dataclasses.replace(
             half, base_priors=priors.astype(np.float32), is_trained=ratings.counts(side) > 0
         )
@@ -115,7 +115,7 @@ def solve(
     """The vectors, and the calibration's columns, of the touched IDs of one side."""
     half, other = solver.side(side), solver.side(other_side(side))
     assert half.base_priors is not None and half.is_trained is not None
-    prior = (half.base_priors + _text_and_field_priors(solver, side))[touched].astype(np.float32)
+    prior = (half.base_priors + text_and_field_priors(solver, side))[touched].astype(np.float32)
     ratings = every.take(np.isin(every.side(side)[0], touched, kind="table"))
     influence, ratings = every.influence()[ratings.user_rows], ratings.narrowed(side, touched)
     targets = solver.standardisation.apply(ratings.ratings)

@@ -4,6 +4,8 @@ An ID that loses a large share of its ratings, as when fake accounts go, has als
 the vectors of those who rated it. These are straightened first.
 """
 
+import dataclasses
+
 import numpy as np
 
 from r3_keras.data import changes, factors
@@ -73,13 +75,18 @@ def _straighten(
     solver: Solver, side: str, is_bent: Array, ratings: Events, scale: tuple[float, float]
 ) -> Array:
     """Solves the trained vectors of these IDs and of their neighbours, whom it marks."""
-    other = other_side(side)
+    other, half = other_side(side), solver.side(side)
+    assert half.base_priors is not None and half.is_trained is not None
     is_neighbour = ratings.take(is_bent[ratings.side(side)[0]]).counts(other) > 0
+    # A prior that has lost its features says only how far all the IDs differ.
+    variance = np.maximum(half.vectors[half.is_trained].var(axis=0), half.variance)
+    wide = dataclasses.replace(solver, **{side: dataclasses.replace(half, variance=variance)})  # type: ignore[arg-type]
     for own, marks in [(other, is_neighbour), (side, is_bent)] * _ROUNDS:
-        half = solver.side(own)
-        assert half.is_trained is not None
-        if len(rows := np.flatnonzero(marks & half.is_trained)):
-            half.vectors[rows], columns = foldin.solve(solver, own, rows, ratings, scale)
-            if half.damped_offsets is not None:
-                half.damped_offsets[rows] = columns[:, -1]
+        trained = solver.side(own)
+        if len(rows := np.flatnonzero(marks & trained.is_trained)):
+            trained.vectors[rows], columns = foldin.solve(wide, own, rows, ratings, scale)
+            if trained.damped_offsets is not None:
+                trained.damped_offsets[rows] = columns[:, -1]
+    rows = np.flatnonzero(is_bent & half.is_trained)
+    half.base_priors[rows] = (half.vectors - foldin.text_and_field_priors(solver, side))[rows]
     return is_neighbour

@@ -12,7 +12,7 @@ from fastapi import exceptions, responses
 import r3_keras
 from r3_keras import errors
 from r3_keras.model import listings
-from r3_keras.web import guard, routes, schemas, watcher
+from r3_keras.web import batching, guard, routes, schemas, watcher
 
 _REFUSALS = {
     400: "The model cannot answer this request.",
@@ -56,6 +56,7 @@ def create(folder: str, *, host: str = "127.0.0.1", token: str = "") -> fastapi.
         title="R3", version=r3_keras.__version__, docs_url=None, redoc_url=None, lifespan=_watching
     )
     app.state.watcher = watcher.Watcher(folder)
+    app.state.batcher = batching.Batcher(routes.single_lists)
     app.state.registry = prometheus_client.CollectorRegistry()
     app.include_router(
         routes.router,

@@ -57,10 +57,13 @@ def _lists(model: Model, users: list[str | None], **asked: Any) -> list[Json]:
     ]
 
 
-def _one_list(model: Model, asked: schemas.OneList) -> fastapi.Response:
-    given = asked.given("user", "after", "cart")
-    given |= {name: [own] for name in ("after", "cart") if (own := getattr(asked, name))}
-    return _answer(model, _lists(model, [asked.user], **given)[0])
+def single_lists(model: Model, batch: Sequence[schemas.OneList]) -> list[Json]:
+    """The answers to requests that differ only in their users, sessions and carts."""
+    given = batch[0].given("user", "after", "cart")
+    for name in ("after", "cart"):
+        if any(own := [getattr(asked, name) for asked in batch]):
+            given[name] = own
+    return _lists(model, [asked.user for asked in batch], **given)
 
 
 # One list takes less time than handing it to a thread, so this route alone runs on the loop.
@@ -69,7 +72,8 @@ async def recommend(
     request: fastapi.Request, asked: Annotated[schemas.OneList, fastapi.Query()]
 ) -> fastapi.Response:
     """What a user, or a visitor who has just seen the items `after`, will want next."""
-    return _one_list(_model(request), asked)
+    model = _model(request)
+    return _answer(model, await request.app.state.batcher(model, asked))
 
 
 @router.post("/recommend", response_model=schemas.Listings | schemas.Listing)
@@ -77,10 +81,10 @@ def recommend_by_body(
     request: fastapi.Request, asked: Annotated[schemas.OneOrMany, fastapi.Body()]
 ) -> fastapi.Response:
     """The same with long lists of candidates; or, with `users`, a batch."""
-    if isinstance(asked, schemas.OneList):
-        return _one_list(_model(request), asked)
-    users = [None] * len(asked.after or asked.cart or [()]) if asked.users is None else asked.users
     model = _model(request)
+    if isinstance(asked, schemas.OneList):
+        return _answer(model, single_lists(model, [asked])[0])
+    users = [None] * len(asked.after or asked.cart or [()]) if asked.users is None else asked.users
     return _answer(model, {"lists": _lists(model, list(users), **asked.given("users"))})
 
 
