@@ -1,9 +1,11 @@
 """The settings of the paper's model, and its fit by Adam."""
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from absl import logging
@@ -19,6 +21,11 @@ from r3_keras.storage import cache_keys, checkpoints
 if TYPE_CHECKING:  # Keras is loaded only for a fit.
     from r3_keras.network import heads, keras
     from r3_keras.paper import network as network_module
+
+
+# A head takes most of a fit's time, and hardly changes which settings are good. So all are tried
+# without heads, and only this many go on to a whole fit.
+FINALISTS = 2
 
 
 @runtime_checkable
@@ -76,6 +83,11 @@ class Paper:
         """The regularisers that add a head."""
         return [part for part in self.regularizers if not isinstance(part, Prior)]
 
+    def without_heads(self) -> Paper:
+        """The same settings for the ratings alone, which are far quicker to fit."""
+        priors = tuple(part for part in self.regularizers if isinstance(part, Prior))
+        return dataclasses.replace(self, regularizers=priors)
+
     @property
     def summary(self) -> str:
         """The settings that validation chooses."""
@@ -127,22 +139,57 @@ class Search:
     def _best(
         self, data: Holdout, seed: int, callbacks: Sequence[keras.callbacks.Callback]
     ) -> tuple[Paper, FittedNetwork]:
-        """The first candidate with the lowest validation RMSE. One that diverges loses."""
-        best, lowest, failures = None, math.inf, []
-        for settings in self.candidates:
-            logging.info("Validating with %s.", settings.summary)
-            try:
-                fitted = _run(settings, data, seed, callbacks)
-            except errors.TrainingError as error:
-                failures.append(error)
-                continue
-            if (rmse := fitted.facts.validation.rmse or 0) < lowest:
-                best, lowest = (settings, fitted), rmse
-        if best is None:
-            raise failures[-1]
-        for failure in failures:
-            logging.warning("Settings left out: %s", failure)
-        return best
+        """The first of the finalists with the lowest validation RMSE."""
+        candidates = self.candidates
+        if len(candidates) > FINALISTS and candidates[0].heads and data.train.texts:
+            with _preparing(candidates[0].heads, data.train):
+                heats = _fits(candidates, data, seed, callbacks, Paper.without_heads)
+                figures = {settings: _rmse(fitted) for settings, fitted in heats}
+            candidates = tuple(sorted(figures, key=figures.__getitem__)[:FINALISTS])
+        return min(_fits(candidates, data, seed, callbacks), key=lambda pair: _rmse(pair[1]))
+
+
+def _rmse(fitted: FittedNetwork) -> float:
+    return fitted.facts.validation.rmse or 0
+
+
+@contextlib.contextmanager
+def _preparing(parts: Sequence[HeadRegularizer], train: Events) -> Iterator[None]:
+    """Meanwhile, on another core, runs the `prepare` of each head that has one."""
+
+    def prepare() -> None:
+        with contextlib.suppress(errors.R3Error, OSError):  # Building the head will say it again.
+            for part in parts:
+                getattr(part, "prepare", lambda _: None)(train)
+
+    thread = threading.Thread(target=prepare, daemon=True)  # So that Ctrl-C does not wait for it.
+    thread.start()
+    yield
+    thread.join()
+
+
+def _fits(
+    candidates: Sequence[Paper],
+    data: Holdout,
+    seed: int,
+    callbacks: Sequence[keras.callbacks.Callback],
+    changed: Callable[[Paper], Paper] = lambda settings: settings,
+) -> Iterator[tuple[Paper, FittedNetwork]]:
+    """Each candidate with the fit of its `changed` settings. One that diverges is left out."""
+    failures = []
+    for settings in candidates:
+        own = changed(settings)
+        logging.info(
+            "Validating with %s%s.", settings.summary, ", with no head" * (own != settings)
+        )
+        try:
+            yield settings, _run(own, data, seed, callbacks)
+        except errors.TrainingError as error:
+            failures.append(error)
+    if len(failures) == len(candidates):
+        raise failures[-1]
+    for failure in failures:
+        logging.warning("Settings left out: %s", failure)
 
 
 def _run(

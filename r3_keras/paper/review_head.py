@@ -33,6 +33,11 @@ class ReviewHead:
         errors.at_least(1, min_words=self.min_words, max_words=self.max_words)
         word_vectors.check_source(self.vectors)
 
+    def prepare(self, train: Events) -> None:
+        """Does ahead the slow part of `head`: the word vectors."""
+        if text := corpus.of(train):
+            text.word_vectors(self.vectors)
+
     def head(self, towers: dict[str, keras.Model], train: Events) -> heads.Head | None:
         """Builds on one of the towers; None if no review is long enough."""
         text = corpus.of(train)

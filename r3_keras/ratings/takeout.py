@@ -18,6 +18,8 @@ from r3_keras.ratings.solver import Solver
 _LARGE_SHARE = 0.5
 # Each round solves the neighbours and then the ID.
 _ROUNDS = 2
+# The share of their usual variance that such an ID's factors get.
+_FACTOR_FREEDOM = 0.1
 
 
 def without(
@@ -78,8 +80,10 @@ def _straighten(
     other, half = other_side(side), solver.side(side)
     assert half.base_priors is not None and half.is_trained is not None
     is_neighbour = ratings.take(is_bent[ratings.side(side)[0]]).counts(other) > 0
-    # A prior that has lost its features says only how far all the IDs differ.
-    variance = np.maximum(half.vectors[half.is_trained].var(axis=0), half.variance)
+    # With its features gone, an offset may be as far out as any. The factors must stay near the
+    # typical ones, since the neighbours still lean the way that those were bent.
+    variance = half.variance * _FACTOR_FREEDOM
+    variance[0] = max(half.vectors[half.is_trained, 0].var(), half.variance[0])
     wide = dataclasses.replace(solver, **{side: dataclasses.replace(half, variance=variance)})  # type: ignore[arg-type]
     for own, marks in [(other, is_neighbour), (side, is_bent)] * _ROUNDS:
         trained = solver.side(own)
