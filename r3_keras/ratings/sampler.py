@@ -31,8 +31,8 @@ class Solves:
     """Settings of the exact solves.
 
     Attributes:
-        sweeps: Sweeps of the first fit; the refit takes half as many more. By default 120, falling
-            to 48 beyond 10,000 IDs, where each sweep is dearer.
+        sweeps: Sweeps of the first fit; the refit takes half as many more. By default they
+            take 80 and 200, falling to 48 and 24 with many IDs, where each sweep is dearer.
         user_noise: How many ratings it takes to half believe that a user is more or less erratic
             than others. None gives all users one noise level.
         average: Averages the sweeps after the first quarter. Otherwise the last one stands.
@@ -46,9 +46,14 @@ class Solves:
         errors.at_least(2, sweeps=self.sweeps)
         errors.at_least(1.0, user_noise=self.user_noise)
 
-    def count(self, ids: int) -> int:
-        """The sweeps of the first fit for this many users and items."""
-        return self.sweeps or min(max(120 * 10_000 // ids, 48), 120)
+    def counts(self, ids: int) -> tuple[int, int]:
+        """The sweeps of the first fit and of the refit, for this many users and items.
+
+        The refit's are the ones that the model averages, so more of them make it more accurate.
+        """
+        if self.sweeps:
+            return self.sweeps, self.sweeps // 2
+        return min(max(80 * 10_000 // ids, 48), 80), min(max(200 * 10_000 // ids, 24), 200)
 
 
 @dataclasses.dataclass(eq=False)
@@ -116,8 +121,8 @@ class Chain:
         checkpoint: checkpoints.Checkpoint,
     ) -> Draw:
         """Continues the chain on these rows, and returns its means over the sweeps."""
-        sweeps = self._settings.count(len(rows.users) + len(rows.items))
-        sweeps, burn_in = (sweeps // 2, sweeps // 16) if self._runs else (sweeps, sweeps // 4)
+        first, refit = self._settings.counts(len(rows.users) + len(rows.items))
+        sweeps, burn_in = (refit, first // 16) if self._runs else (first, first // 4)
         burn_in = burn_in if self._settings.average else sweeps - 1
         self._runs += 1
         steps = {side: _Step(regressions[side], side, features) for side in SIDES}
