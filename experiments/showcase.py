@@ -15,7 +15,7 @@ _AISLES = {
     "Snacks": ["nachos", "salsa", "guacamole", "limes", "olives", "crackers", "brie", "chutney"],
     "Staples": ["milk", "bread", "eggs", "rice", "apples", "bananas", "yoghurt", "oats"],
 }
-_CUSTOMERS, _ORDERS_EACH, _DAYS = 400, 8, 120
+_CUSTOMERS, _ORDERS_EACH, _DAYS = 200, 6, 120
 _CUSTOMER = "c7@example.com"
 
 

@@ -51,6 +51,11 @@ def test_every_route_answers_as_described_and_names_its_model(client, shop_folde
     assert {answer.request.url.path for answer in answers} | {"/metrics"} == set(
         description["paths"]
     )
+    asked = description["paths"]["/similar"]["get"]["parameters"]
+    assert {own["name"]: own["required"] for own in asked}.items() >= {
+        "item": True,
+        "k": False,
+    }.items()
     assert description["info"]["version"] == r3_keras.__version__
     assert description["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
 

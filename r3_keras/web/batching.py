@@ -17,6 +17,8 @@ from r3_keras.web import schemas
 _OWN = ("user", "after", "cart")
 # A larger batch saves little more, and would hold up the other routes.
 _MOST = 32
+# A request that has reached the socket gets here within this many turns of the event loop.
+_TURNS = 3
 
 # From a model, and requests that differ only in `_OWN`, to their answers.
 type Answer = Callable[[Model, Sequence[schemas.OneList]], list[Json]]
@@ -41,11 +43,17 @@ class Batcher:
         waiting, group = _Waiting(asked, loop.create_future()), self._groups[key]
         group.append(waiting)
         if len(group) == 1:
-            loop.call_soon(self._flush, key)
+            loop.call_soon(self._gather, key, 0, 0)
         return await waiting.answer
 
-    def _flush(self, key: tuple[Model, str]) -> None:
-        group = self._groups.pop(key)
+    def _gather(self, key: tuple[Model, str], size: int, idle_turns: int) -> None:
+        """Lets the loop turn until it brings no further request, and then answers."""
+        group = self._groups[key]
+        idle_turns = idle_turns + 1 if len(group) == size else 0
+        if idle_turns < _TURNS and len(group) < _MOST:
+            asyncio.get_running_loop().call_soon(self._gather, key, len(group), idle_turns)
+            return
+        del self._groups[key]
         for start in range(0, len(group), _MOST):
             self._settle(key[0], group[start : start + _MOST])
 

@@ -16,7 +16,7 @@ from r3_keras.model import explanation
 from r3_keras.model.listings import Listing
 from r3_keras.model.model import Model
 from r3_keras.numerics.arrays import Array
-from r3_keras.web import schemas
+from r3_keras.web import queries, schemas
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; "
@@ -67,11 +67,12 @@ def single_lists(model: Model, batch: Sequence[schemas.OneList]) -> list[Json]:
 
 
 # One list takes less time than handing it to a thread, so this route alone runs on the loop.
-@router.get("/recommend", response_model=schemas.Listing)
-async def recommend(
-    request: fastapi.Request, asked: Annotated[schemas.OneList, fastapi.Query()]
-) -> fastapi.Response:
+@router.get(
+    "/recommend", response_model=schemas.Listing, openapi_extra=queries.described(schemas.OneList)
+)
+async def recommend(request: fastapi.Request) -> fastapi.Response:
     """What a user, or a visitor who has just seen the items `after`, will want next."""
+    asked = queries.of(request, schemas.OneList)
     model = _model(request)
     return _answer(model, await request.app.state.batcher(model, asked))
 
@@ -104,21 +105,25 @@ def predict(request: fastapi.Request, asked: schemas.Pairs) -> fastapi.Response:
     return _answer(model, {name: values.tolist() for name, values in columns.items()})
 
 
-@router.get("/similar", response_model=schemas.SimilarItems)
-def similar(
-    request: fastapi.Request, asked: Annotated[schemas.Similar, fastapi.Query()]
-) -> fastapi.Response:
+@router.get(
+    "/similar",
+    response_model=schemas.SimilarItems,
+    openapi_extra=queries.described(schemas.Similar),
+)
+def similar(request: fastapi.Request) -> fastapi.Response:
     """The items most like one."""
+    asked = queries.of(request, schemas.Similar)
     model = _model(request)
     found = _listed(model.similar([asked.item], **asked.given("item"))[0], "score", asked.show)
     return _answer(model, found | {"known_item": bool(model.knows(items=[asked.item])[1][0])})
 
 
-@router.get("/explain", response_model=schemas.Explanation)
-def explain(
-    request: fastapi.Request, asked: Annotated[schemas.Why, fastapi.Query()]
-) -> fastapi.Response:
+@router.get(
+    "/explain", response_model=schemas.Explanation, openapi_extra=queries.described(schemas.Why)
+)
+def explain(request: fastapi.Request) -> fastapi.Response:
     """Why an item is on a list, and the parts of its predicted rating."""
+    asked = queries.of(request, schemas.Why)
     model = _model(request)
     found = explanation.explain(
         model,
@@ -137,11 +142,12 @@ def _titled(model: Model, rows: Array) -> list[Json]:
     return [{"item": item, "title": title} for item, title in pairs]
 
 
-@router.get("/search", response_model=schemas.Found)
-def search(
-    request: fastapi.Request, asked: Annotated[schemas.Search, fastapi.Query()]
-) -> fastapi.Response:
+@router.get(
+    "/search", response_model=schemas.Found, openapi_extra=queries.described(schemas.Search)
+)
+def search(request: fastapi.Request) -> fastapi.Response:
     """Ten items by title and ten users by ID: exact matches, and then the most popular."""
+    asked = queries.of(request, schemas.Search)
     loaded = request.app.state.watcher.current
     (items, more_items), (users, more_users) = (
         loaded.index.items(asked.q),
@@ -151,11 +157,12 @@ def search(
     return _answer(loaded.model, found | {"more_items": more_items, "more_users": more_users})
 
 
-@router.get("/titles", response_model=schemas.Titles)
-def titles(
-    request: fastapi.Request, asked: Annotated[schemas.Items, fastapi.Query()]
-) -> fastapi.Response:
+@router.get(
+    "/titles", response_model=schemas.Titles, openapi_extra=queries.described(schemas.Items)
+)
+def titles(request: fastapi.Request) -> fastapi.Response:
     """What these items are called."""
+    asked = queries.of(request, schemas.Items)
     model = _model(request)
     rows = model.items.rows(asked.item)
     return _answer(model, {"items": _titled(model, rows[rows >= 0])})
