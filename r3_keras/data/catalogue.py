@@ -1,5 +1,6 @@
 """The items' own fields, such as titles, categories and prices, in NumPy alone."""
 
+import collections
 import dataclasses
 import functools
 import re
@@ -93,15 +94,13 @@ class Field:
 
     @functools.cached_property
     def groups(self) -> Array:
-        """[items, most] a number from 1 for each of an item's values, and then 0."""
-        numbers: dict[str, int] = {"": 0}
-        own = [
-            {numbers.setdefault(_folded(value), len(numbers)) for value in cell.split(SEPARATOR)}
-            for cell in self.strings()
-        ]
-        groups = np.zeros((len(own), max(map(len, own), default=1)), np.int32)
+        """[items, most] a number from 1 for each of an item's values, commonest first; then 0."""
+        own = [set(map(_folded, cell.split(SEPARATOR))) - {""} for cell in self.strings()]
+        counts = collections.Counter(value for values in own for value in values)
+        numbers = {value: at for at, (value, _) in enumerate(counts.most_common(), 1)}
+        groups = np.zeros((len(own), max([1, *map(len, own)])), np.int32)
         for row, values in zip(groups, own, strict=True):
-            row[: len(values)] = sorted(values)
+            row[: len(values)] = sorted(map(numbers.__getitem__, values))
         return groups
 
     @functools.cached_property

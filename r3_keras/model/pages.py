@@ -28,8 +28,8 @@ class Cap:
 
     def room(self, allowed: Array | None) -> int:
         """A bound on the length of any list under this cap."""
-        groups = self.groups if allowed is None else self.groups[allowed]
-        counts = np.bincount(groups.max(axis=1, initial=0), minlength=1)
+        commonest = self.groups[:, 0]
+        counts = np.bincount(commonest if allowed is None else commonest[allowed], minlength=1)
         return int(counts[0] + np.minimum(counts[1:], self.most).sum())
 
 
