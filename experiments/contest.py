@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +13,6 @@ from experiments import records, tuning
 from r3_keras import errors
 from r3_keras.evaluation import metrics
 from r3_keras.numerics.arrays import Array
-from r3_keras.paper.method import FINALISTS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +30,6 @@ class Column:
         is_rival: Whether it can be the default reference.
         readings: Where the paper can be read in two ways, each way's name, settings and grid.
             The first is `method`. Each is tuned, and validation chooses.
-        stand_in: Gives settings that are far quicker to fit and like the same values. The grid is
-            searched with those, and only the best few values get a whole fit.
     """
 
     name: str
@@ -44,7 +41,6 @@ class Column:
     seeded: bool = True
     is_rival: bool = False
     readings: tuple[tuple[str, Any, tuning.Grid], ...] = ()
-    stand_in: Callable[[Any], Any] | None = None
 
     @property
     def ways(self) -> Sequence[tuple[str, Any, tuning.Grid]]:
@@ -62,9 +58,7 @@ class Column:
 
     def seconds(self, rows: int, seeds: int) -> float:
         """About how long the column takes."""
-        most = FINALISTS if self.stand_in else np.inf
-        fits = sum(min(tuning.trials(grid), most) for *_, grid in self.ways)
-        fits += (seeds - 1) * self.seeded
+        fits = sum(tuning.trials(grid) for *_, grid in self.ways) + (seeds - 1) * self.seeded
         return fits * (self.cost[0] + self.cost[1] * rows / 100_000)
 
 
@@ -131,17 +125,12 @@ def tuned(column: Column, task: Task, seeds: int) -> Cell:
         )
         return task.sign * figure
 
-    def searched(name: str, start: Any, grid: tuning.Grid) -> Any:
-        whole, stand_in = functools.partial(loss, name, grid), column.stand_in
-        if stand_in is None:
-            return tuning.search(start, grid, whole)
-        label = ", ".join(filter(None, [name, "stand-in"]))
-        ranked = tuning.ranked(start, grid, lambda settings: loss(label, grid, stand_in(settings)))
-        return tuning.best(ranked[:FINALISTS], whole)
-
     ways = list(column.ways)
     if len(ways) > 1 or tuning.trials(column.grid) > 1:
-        ways = [(name, searched(name, start, grid), grid) for name, start, grid in ways]
+        ways = [
+            (name, tuning.search(start, grid, functools.partial(loss, name, grid)), grid)
+            for name, start, grid in ways
+        ]
         ways.sort(key=lambda way: loss(way[0], way[2], way[1]))
     name, best, grid = ways[0]
     best, runs = tuning.first(best, grid) if tuning.trials(grid) == 1 else best, []

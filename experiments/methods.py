@@ -17,7 +17,6 @@ from r3_keras.api import plan
 from r3_keras.api.presets import R3
 from r3_keras.data import splits
 from r3_keras.data.holdout import Holdout
-from r3_keras.paper.method import Paper
 from r3_keras.ratings.method import FittedPlus, Plus
 
 BUDGETS = ("quick", "default", "full")
@@ -85,10 +84,7 @@ def _both_readings(name: str, heading: str, cost: tuple[float, float], **setting
     plain, offset = (R3.paper(offsets=offsets, **settings) for offsets in (False, True))
     readings = ("no offsets", plain, _ADAM), ("Eq. 1's offsets", offset, _ADAM)
     text = "used" if plain.regularizers else "unused"
-    stand_in = Paper.without_heads if plain.heads else None
-    return Column(
-        name, heading, plain, cost, _ADAM, text, True, text == "unused", readings, stand_in
-    )
+    return Column(name, heading, plain, cost, _ADAM, text, True, text == "unused", readings)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

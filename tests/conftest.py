@@ -36,6 +36,15 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def write(tmp_path):
+    def run(content, name="reviews.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def frame():
     table = r3_keras.Sample(rows=3000, users=300, items=120, words=200).table().to_pandas()

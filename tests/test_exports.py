@@ -15,15 +15,6 @@ EXPORTS = pathlib.Path(__file__).parent / "fixtures" / "exports"
 MAY_1 = 1714572900  # 14:15 UTC.
 
 
-@pytest.fixture
-def write(tmp_path):
-    def run(content, name="a.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return run
-
-
 def catalogue(source, rows=None, like=None, **settings):
     events = None if rows is None else r3_keras.read(rows)
     return catalogues.read(source, options.Options(**settings), events, like)

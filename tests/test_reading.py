@@ -131,15 +131,6 @@ def test_a_table_reads_back_from_every_form(name, tmp_path):
         assert values(r3_keras.read(path)) == [table[c].tolist() for c in table], seed
 
 
-@pytest.fixture
-def write(tmp_path):
-    def run(content, name="reviews.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return run
-
-
 @pytest.mark.parametrize(
     ("header", "expected"),
     [

@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import numpy as np
 import pandas as pd
@@ -6,8 +7,10 @@ import pytest
 
 import r3_keras
 from r3_keras.api.plan import Plan
+from r3_keras.data import facts
 from r3_keras.evaluation import metrics
 from r3_keras.network import devices
+from r3_keras.paper import method
 from r3_keras.storage import checkpoints
 from tests.helpers import train_ratings
 
@@ -199,3 +202,18 @@ def test_an_interrupted_fit_resumes_to_the_same_model(
     whole = train_ratings(frame, preset=dataclasses.replace(settings))
     assert len(saves) == 2 * in_two_runs  # No epoch was done twice.
     assert np.array_equal(resumed.ratings.user_table, whole.ratings.user_table)
+
+
+def test_only_the_best_settings_are_fitted_with_the_head(split, monkeypatch):
+    fits = []
+
+    def run(settings, *_):
+        fits.append((settings.l2, bool(settings.heads)))
+        rmse = {10: 0.9, 30: 0.8, 100: 1.0}[settings.l2] * (-1 if settings.heads else 1)
+        return types.SimpleNamespace(facts=facts.Facts(validation=facts.RatingFigures(rmse=rmse)))
+
+    monkeypatch.setattr(method, "_run", run)
+    monkeypatch.setattr(r3_keras.ReviewHead, "prepare", lambda *_: None)
+    search = method.Search(tuple(r3_keras.R3.paper(l2=l2) for l2 in (10, 30, 100)))
+    assert search.fit(split.data, seed=0).facts.validation.rmse == -0.9
+    assert fits == [(10, False), (30, False), (100, False), (30, True), (10, True)]

@@ -23,9 +23,9 @@ if TYPE_CHECKING:  # Keras is loaded only for a fit.
     from r3_keras.paper import network as network_module
 
 
-# A head takes most of a fit's time, and hardly changes which settings are good. So all are tried
-# without heads, and only this many go on to a whole fit.
-FINALISTS = 2
+# A head takes most of a fit's time, and seldom changes which L2 is good, as it does the learning
+# rate. So all candidates are tried without heads, and only this many go on to a whole fit.
+_FINALISTS = 2
 
 
 @runtime_checkable
@@ -141,11 +141,11 @@ class Search:
     ) -> tuple[Paper, FittedNetwork]:
         """The first of the finalists with the lowest validation RMSE."""
         candidates = self.candidates
-        if len(candidates) > FINALISTS and candidates[0].heads and data.train.texts:
+        if len(candidates) > _FINALISTS and candidates[0].heads and data.train.texts:
             with _preparing(candidates[0].heads, data.train):
                 heats = _fits(candidates, data, seed, callbacks, Paper.without_heads)
                 figures = {settings: _rmse(fitted) for settings, fitted in heats}
-            candidates = tuple(sorted(figures, key=figures.__getitem__)[:FINALISTS])
+            candidates = tuple(sorted(figures, key=figures.__getitem__)[:_FINALISTS])
         return min(_fits(candidates, data, seed, callbacks), key=lambda pair: _rmse(pair[1]))
 
 
