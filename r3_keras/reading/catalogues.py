@@ -70,13 +70,13 @@ def _id_column(
     groups = [columns.named(name, header) for name in usual]
     groups += column_names.ranked("item", header, is_catalogue=True)
     preferred = [header[at] for group in groups for at in group]
-    codes = preferred + [name for name in header if column_names.is_code(name)]
-    for rivals in (codes, [header[0], *filter(names.is_title, header)]) if known else ():
-        assert known is not None
-        joins = {name: _joined(sources.as_text(table[name]), known) for name in rivals}
-        # Row numbers may join by chance, so a column has to do far better than a preferred one.
-        if best := max(joins.values(), default=0):
-            return next(name for name in rivals if 2 * joins[name] > best)
+    if known:
+        codes = list(dict.fromkeys([*preferred, *filter(column_names.is_code, header)]))
+        for rivals in (codes, [header[0], *filter(names.is_title, header)]):
+            joins = {name: _joined(sources.as_text(table[name]), known) for name in rivals}
+            # Row numbers may join by chance, so a column has to do far better than a preferred one.
+            if best := max(joins.values(), default=0):
+                return next(name for name in rivals if 2 * joins[name] > best)
     if preferred:
         return preferred[0]
     raise reading.error(

@@ -12,7 +12,7 @@ from r3_keras.data import amounts, columnar, ids
 from r3_keras.numerics.arrays import Array
 
 # What stands for "nothing" in a column of IDs. An ID may be spelled so too: see `placeholders`.
-NO_ID = (*amounts.NULLS, "undefined", "(not set)", "-")
+_NULL_WORDS = (*amounts.NULLS, "undefined", "(not set)", "-")
 # Put before an object or a list that stands among plain values, so that it is never an ID.
 OBJECT = "\0"
 # How a spreadsheet shows, and then saves, a long number.
@@ -46,7 +46,7 @@ def strings(cells: pa.Array) -> pa.Array:
 
 def is_null_word(text: pa.Array) -> Array:
     """Marks the strings that are empty, or spell "nothing"."""
-    return mask(pc.is_in(pc.ascii_lower(text), pa.array(NO_ID)))
+    return mask(pc.is_in(pc.ascii_lower(text), pa.array(_NULL_WORDS)))
 
 
 def filled(cells: pa.Array) -> pa.Array:

@@ -59,7 +59,7 @@ _BESIDE = {
     "kind": (("status",), (*_GROUPS["order"], "lineitem")),
 }
 # Names of people, which several may share, and of those who may have written the item.
-_NO_ID = re.compile("(reviewer|customer|profile|nick|author)name|(review)?author(id)?|reviewedby")
+_WEAK = re.compile("(reviewer|customer|profile|nick|author)name|(review)?author(id)?|reviewedby")
 # What else may identify a catalogue's items.
 _CODE = re.compile(r".*(id|code|isbn(1[03])?|ean|upc|gtin|sku|number|handle|slug|urlkey)")
 
@@ -71,7 +71,7 @@ def is_code(name: str) -> bool:
 
 def is_weak(name: str) -> bool:
     """Whether a column of this name is too doubtful to stand in for a preferred one."""
-    return bool(_NO_ID.fullmatch(_last_part(name)))
+    return bool(_WEAK.fullmatch(_last_part(name)))
 
 
 def _last_part(name: str) -> str:

@@ -49,13 +49,10 @@ def among(names: pa.Array, counts: Array, numbers: Collection[str] = ()) -> Arra
 
 def of_side(events: Events, side: str, remembered: Collection[str] | None) -> Array:
     """Marks such users or items. A later file has its model's `remembered` ones too."""
-    index, rows = (
-        (events.users, events.user_rows) if side == "user" else (events.items, events.item_rows)
-    )
-    names = columnar.id_strings(index)
+    names = columnar.id_strings(events.users if side == "user" else events.items)
     # In one night's rows, a real user 0 may well be the busiest.
     numbers = NO_CUSTOMER if side == "user" and remembered is None else ()
-    found = among(names, np.bincount(rows, minlength=len(index)), numbers)
+    found = among(names, events.counts(side), numbers)
     return found | cells.mask(pc.is_in(names, pa.array(remembered or (), pa.string())))
 
 

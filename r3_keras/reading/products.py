@@ -64,12 +64,14 @@ def merged(table: Columns, items: Sequence[str], file: str) -> tuple[list[str], 
     result, disputes = {}, collections.defaultdict(list)
     for name, column in table.items():
         cells = {item: column[own[0]] for item, own in rows.items()}
+        is_option = re.fullmatch(r"option\d+value", names.plain(name))
+        may_differ = _OWN.match(names.plain(name))
         for item, own in repeated.items():
             found = [column[at] for at in own if column[at] is not None]
             cells[item] = found[0] if found else None
-            if re.fullmatch(r"option\d+value", names.plain(name)):
+            if is_option:
                 cells[item] = list(dict.fromkeys(map(str, found)))
-            elif any(cell != found[0] for cell in found) and not _OWN.match(names.plain(name)):
+            elif not may_differ and any(cell != found[0] for cell in found):
                 disputes[item].append(name)
         result[name] = list(cells.values())
     if disputes:
