@@ -61,7 +61,7 @@ class Ranker(abc.ABC):
             scores = scores.astype(np.result_type(scores, np.float32))
             hidden = some.carts if some.include_rated else some.own_items(self.train) + some.carts
             scores[hidden.owners, hidden.item_rows] = -np.inf
-            bar = np.take_along_axis(scores, top.largest(scores, k), 1).min(axis=1, keepdims=True)
+            bar = top.floor(scores, k)
             owners, item_rows = np.divmod(np.flatnonzero(scores >= np.nan_to_num(bar)), size)
             order = np.lexsort([self._ties[item_rows], -scores[owners, item_rows], owners])
             best = blocks.Block.of(block, owners, item_rows[order], owners)

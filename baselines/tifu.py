@@ -67,9 +67,9 @@ class Profiles(ranker.Ranker):
         own, each = self._profiles[requests.user_rows], np.arange(len(requests))
         closeness = 2 * (own @ self._profiles.T).toarray() - self._squares
         closeness[each, requests.user_rows] = closeness[:, -1] = -np.inf
-        nearest = top.largest(closeness, self._settings.neighbours)
-        is_other = np.isfinite(np.take_along_axis(closeness, nearest, 1))
-        cells = is_other.ravel(), (np.repeat(each, nearest.shape[1]), nearest.ravel())
-        theirs = sparse.csr_array(cells, closeness.shape, float) @ self._profiles / nearest.shape[1]
+        count = min(self._settings.neighbours, closeness.shape[1])
+        nearest = top.best(closeness, count)[:2]
+        cells = np.full(len(nearest[0]), 1 / count), nearest
+        theirs = sparse.csr_array(cells, closeness.shape) @ self._profiles
         share = self._settings.own_share
         return (share * own + (1 - share) * theirs).toarray() + self._trend

@@ -112,7 +112,7 @@ def test_ties_fall_alike_in_short_and_long_lists():
     scores = np.random.default_rng(0).integers(0, 3, (2, 5000)).astype(np.float32)
     for k in (1, 10, 2000):
         expected = np.argsort(-scores, axis=1, kind="stable")[:, :k].ravel()
-        assert np.array_equal(top.best(scores, k, is_nested=True)[1], expected)
+        assert np.array_equal(top.best(scores, k)[1], expected)
 
 
 def test_the_command_caps_pages_and_names_its_model(branded, tmp_path, r3):

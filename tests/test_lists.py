@@ -102,9 +102,7 @@ def test_a_disliked_item_pulls_less_and_is_not_recommended(shop, rows):
 def test_the_best_equal_brute_force(size, k):
     rng = np.random.default_rng(0)
     scores = np.where(rng.random((9, size)) < 0.2, -np.inf, rng.normal(size=(9, size)))
-    assert np.array_equal(
-        np.sort(np.take_along_axis(scores, top.largest(scores, k), 1)), np.sort(scores)[:, -k:]
-    )
+    assert (top.floor(scores, k) <= np.sort(scores)[:, -k:]).all()
     who, _, values = top.best(scores, k)
     expected = -np.sort(-scores)[:, :k]
     assert (values.tolist(), who.tolist()) == (
@@ -146,7 +144,7 @@ def test_the_signals_of_candidates_add_up_to_the_networks_scores(shop):
     known = shop.recommender.evidence(Requests(user_rows=np.arange(-1, 29), times=times))
     found = known.candidates()
     expected = np.take_along_axis(known.network_scores(), found.item_rows, 1)
-    added = known.signals(found).of_pairs[:, :, :2].sum(axis=2)
+    added = known.signals(found).of_pairs[:2].sum(axis=0)
     np.testing.assert_allclose(added[found.is_valid], expected[found.is_valid], atol=2e-3)
 
 

@@ -117,13 +117,10 @@ class Evidence:
         if self.requests.only == "again":
             return np.full((len(self.requests), 1), -1)
         if search is None:
-            owners, item_rows, _ = top.best(
-                self.network_scores(), count, is_nested=count > FROM_NETWORK
-            )
-        else:
-            queries = np.roll(self._queries, HALF_LIVES, axis=1)
-            hidden = self.not_new.owners, self.not_new.item_rows
-            owners, item_rows, _ = search.best(queries, hidden, count)
+            return top.best_columns(self.network_scores(), count)
+        queries = np.roll(self._queries, HALF_LIVES, axis=1)
+        hidden = self.not_new.owners, self.not_new.item_rows
+        owners, item_rows, _ = search.best(queries, hidden, count)
         return arrays.padded(owners, item_rows, len(self.requests), count)
 
     def best_own(self, count: int) -> Array:
@@ -146,7 +143,7 @@ class Evidence:
         promoted = tables.promoted if allowed is None else tables.promoted[allowed[tables.promoted]]
         if len(promoted):
             scores = self._queries @ tables.item_columns[:, promoted]
-            found.append(promoted[top.largest(scores, FROM_PROMOTED)])
+            found.append(promoted[top.best_columns(scores, FROM_PROMOTED)])
         nearby = Candidates(np.hstack([np.full((len(self.requests), 1), -1), *found]), self._items)
         is_listable = nearby.is_valid & ~nearby.marks(self.not_new)
         if allowed is not None:
@@ -174,8 +171,8 @@ class Evidence:
     def signals(self, candidates: Candidates) -> Signals:
         """Every signal, as of each request."""
         tables, item_rows = self._tables, candidates.item_rows
-        of_pairs = np.zeros((*item_rows.shape, len(signals.OF_PAIRS)), np.float32)
-        columns = dict(zip(signals.OF_PAIRS, np.moveaxis(of_pairs, 2, 0), strict=True))
+        of_pairs = np.zeros((len(signals.OF_PAIRS), *item_rows.shape), np.float32)
+        columns = dict(zip(signals.OF_PAIRS, of_pairs, strict=True))
         log_counts = tables.log_counts(self.counts(item_rows), item_rows)
         queries, gates = self._queries[:, :-HALF_LIVES, None], self._queries[:, -HALF_LIVES:, None]
         columns["network"][:] = (tables.vectors.take(item_rows, axis=0) @ queries)[:, :, 0]
@@ -190,8 +187,9 @@ class Evidence:
                 columns[name][:] = values
         if self._own:
             found, cells = candidates.find_pairs(self._own.pairs)
+            places = np.divmod(cells, item_rows.shape[1])
             for name, values in self._own.pair_signals.items():
-                columns[name][np.divmod(cells, item_rows.shape[1])] = values[found]
+                columns[name][places] = values[found]
         return Signals(of_pairs, self._request_signals())
 
     def _request_signals(self) -> Array:
@@ -216,13 +214,13 @@ class Evidence:
         """[requests, candidates] by the re-ranker, with -inf for those that are not valid."""
         tables, found = self._tables, self.signals(candidates)
         scores = tables.reranker.scores(found.of_pairs, found.of_requests)
-        scores -= popularity.doubt(found.of_pairs[:, :, signals.OF_PAIRS.index("popularity_all")])
+        scores -= popularity.doubt(found.named("popularity_all"))
         if (is_promoted := tables.is_promoted[candidates.item_rows]).any():
             scores = np.where(is_promoted, self._scores_if_promoted(found), scores)
         if tables.complements.rows.size and len(self.requests.carts):
             # Beside one item, a customer expects what goes with it, and not what everyone buys.
             is_lone = self.requests.carts.counts(len(scores)) == 1
-            closeness = found.of_pairs[:, :, signals.OF_PAIRS.index("complements_newest")]
+            closeness = found.named("complements_newest")
             scores += _COMPLEMENT_BONUS * is_lone[:, None] * np.sqrt(closeness)
         return np.where(candidates.is_valid, scores, -np.inf)
 

@@ -7,7 +7,7 @@ import numpy as np
 from r3_keras.data import changes
 from r3_keras.lists.candidates import Candidates
 from r3_keras.lists.recent import RecentItems
-from r3_keras.numerics import arrays
+from r3_keras.numerics import arrays, top
 from r3_keras.numerics.arrays import Array
 
 # A neighbour's weights are summed over the last few baskets, over all recent ones and over the
@@ -66,11 +66,9 @@ class Links:
         weights = self.weights
         if is_sequence:
             weights = weights / (1 + self.places[:, :, None]).astype(np.float32)
-        rows, weights = (values.reshape(len(values), -1) for values in (self.rows, weights))
-        if count < rows.shape[1]:
-            best = np.argpartition(weights, -count, axis=1)[:, -count:]
-            rows, weights = (np.take_along_axis(values, best, 1) for values in (rows, weights))
-        return np.where(weights > 0, rows, -1)
+        best = top.best_columns(weights.reshape(len(weights), -1), count, above=0)
+        rows = self.rows.reshape(len(weights), -1)[np.arange(len(weights))[:, None], best]
+        return np.where(best < 0, -1, rows)
 
     def sums(self, candidates: Candidates, recent: RecentItems, is_sequence: bool) -> Array:
         """[SUMS, requests, candidates]."""

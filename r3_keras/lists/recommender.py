@@ -11,7 +11,7 @@ from r3_keras.lists import evidence as evidence_module
 from r3_keras.lists.candidates import Candidates
 from r3_keras.lists.evidence import Evidence, ListLog
 from r3_keras.lists.tables import ListTables
-from r3_keras.numerics import blocks, tiled_search
+from r3_keras.numerics import blocks, tiled_search, top
 from r3_keras.numerics.arrays import Array
 
 # A predicted rating is a dislike below this share of the scale: it would round to 2 of 5 stars.
@@ -52,13 +52,11 @@ class Recommender:
         def answer(block: slice) -> blocks.Block:
             some = requests.take(block)
             item_rows, scores = self._ranked(self.evidence(some), k, search)
-            order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
-            owners, places = np.nonzero(np.isfinite(np.take_along_axis(scores, order, 1)))
-            cells = owners, order[owners, places]
-            values = scores[cells]
+            owners, places, values = top.best(scores, k)
+            listed = item_rows[owners, places]
             if self.ratings:
-                values = self.ratings.predict_rows(some.user_rows[owners], item_rows[cells])
-            return blocks.Block.of(block, owners, item_rows[cells], values)
+                values = self.ratings.predict_rows(some.user_rows[owners], listed)
+            return blocks.Block.of(block, owners, listed, values)
 
         return blocks.in_parallel(answer, slices)
 

@@ -9,10 +9,13 @@ from types import ModuleType
 import numpy as np
 
 from r3_keras.lists import signals
+from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array, Tensor
 
 # More units gained nothing on held-out requests, and each costs time in every list.
 UNITS = 32
+# The hidden layers of this many requests stay in the processor's cache.
+_REQUESTS_AT_ONCE = 16
 # Where training starts, and what its L2 pulls towards, so that few requests cannot lead it far.
 START = signals.weights(
     network=0.6,
@@ -72,21 +75,30 @@ class Reranker:
             request_range=np.tile(unbounded, requests),
         )
 
-    def scores(self, of_pairs: Tensor, of_requests: Tensor, ops: ModuleType = np) -> Tensor:
-        """[requests, candidates], from the two parts of `Signals`. `ops` may be Keras's."""
+    def scores(self, of_pairs: Array, of_requests: Array) -> Array:
+        """[requests, candidates], from the two parts of `Signals`."""
+        scores = np.empty(of_pairs.shape[1:], np.float32)
+        of_requests = np.minimum(np.maximum(of_requests, self.request_range[0]), self.request_range[1])
+        low, high = self.pair_range[:, :, None, None]
+        for some in arrays.slices(len(scores), _REQUESTS_AT_ONCE):
+            in_range = np.maximum(of_pairs[:, some], low)
+            np.minimum(in_range, high, out=in_range)
+            scores[some] = self.forward(of_pairs[:, some], in_range, of_requests[some])
+        return scores
 
-        def within(values: Tensor, bounds: Array) -> Tensor:
-            return ops.minimum(ops.maximum(values, bounds[0]), bounds[1])
-
-        requests, candidates, width = ops.shape(of_pairs)
-        units = self.bias.shape[0]
-        of_requests = within(of_requests, self.request_range)
-        weights = ops.matmul(of_requests, self.cross) + self.linear
-        flat = within(ops.reshape(of_pairs, (-1, width)), self.pair_range)
-        hidden = ops.reshape(ops.matmul(flat, self.pair_kernel), (requests, candidates, units))
-        hidden += (ops.matmul(of_requests, self.request_kernel) + self.bias)[:, None]
-        corrections = ops.matmul(ops.maximum(hidden, 0), self.output[:, None])
-        return (ops.matmul(of_pairs, weights[:, :, None]) + corrections)[:, :, 0]
+    def forward(
+        self, of_pairs: Tensor, in_range: Tensor, of_requests: Tensor, ops: ModuleType = np
+    ) -> Tensor:
+        """The same, where the hidden layer reads `in_range`. `ops` may be Keras's."""
+        (width, requests, candidates), units = of_pairs.shape, self.bias.shape[0]
+        weights = ops.transpose(ops.matmul(of_requests, self.cross) + self.linear)
+        biases = ops.transpose(ops.matmul(of_requests, self.request_kernel) + self.bias)
+        hidden = ops.matmul(ops.transpose(self.pair_kernel), ops.reshape(in_range, (width, -1)))
+        hidden = ops.reshape(hidden, (units, requests, candidates))
+        hidden += biases[:, :, None]
+        active = ops.reshape(ops.maximum(hidden, 0), (units, requests * candidates))
+        corrections = ops.reshape(ops.matmul(self.output[None], active), (requests, candidates))
+        return ops.sum(of_pairs * weights[:, :, None], axis=0) + corrections
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

@@ -24,43 +24,8 @@ _EPOCHS, _MIN_STEPS, _MAX_STEPS = 8, 100, 1000
 _TRIAL_STEPS = 150
 # It must beat plain popularity by this many standard errors.
 _EVIDENCE = 2.0
-
-
-class _Layer(keras.layers.Layer):
-    """[1]: the mean of -log p(relevant item), on standardised signals."""
-
-    def __init__(self, start: Array, **kwargs: object) -> None:
-        super().__init__(**kwargs)
-        pairs, requests = len(signals.OF_PAIRS), len(signals.OF_REQUESTS)
-        normal = keras.initializers.RandomNormal
-        self._start = start.astype(np.float32)
-        self.change = self.add_weight((pairs,), "zeros", name="change")
-        self.cross = self.add_weight((requests, pairs), "zeros", name="cross")
-        self.pair_kernel = self.add_weight((pairs, reranker.UNITS), normal(stddev=0.15))
-        self.request_kernel = self.add_weight((requests, reranker.UNITS), normal(stddev=0.15))
-        self.bias = self.add_weight((reranker.UNITS,), "zeros")
-        self.output_kernel = self.add_weight((reranker.UNITS,), normal(stddev=0.03))
-
-    def reranker(self) -> Reranker:
-        """Its weights, as tensors."""
-        return dataclasses.replace(
-            Reranker.of_linear(self.change + self._start),
-            cross=_CROSS_GAIN * ops.convert_to_tensor(self.cross),
-            pair_kernel=ops.convert_to_tensor(self.pair_kernel),
-            request_kernel=ops.convert_to_tensor(self.request_kernel),
-            bias=ops.convert_to_tensor(self.bias),
-            output=ops.convert_to_tensor(self.output_kernel),
-        )
-
-    def call(self, batch: dict[str, Tensor]) -> Tensor:
-        scores = self.reranker().scores(batch["of_pairs"], batch["of_requests"], ops)
-        log_chances = ops.log_softmax(ops.where(batch["is_valid"], scores, -1e4), axis=1)
-        loss = -ops.mean(ops.sum(batch["targets"] * log_chances, axis=1), keepdims=True)
-        squares = sum(ops.sum(ops.square(weight)) for weight in self.trainable_weights)
-        return loss + ops.mean(batch["l2"]) * squares
-
-    def compute_output_shape(self, *_: object, **__: object) -> tuple:
-        return (1,)
+# Enough candidates to give each signal's mean and deviation.
+_SAMPLE = 100_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,20 +38,69 @@ class _Scaling:
 
     @classmethod
     def of(cls, values: Array, is_valid: Array) -> _Scaling:
-        """Of the marked rows of [rows, signals] values, which are too many to copy."""
-        low = values.min(axis=0, where=is_valid[:, None], initial=np.inf)
-        high = values.max(axis=0, where=is_valid[:, None], initial=-np.inf)
-        rows = np.flatnonzero(is_valid)
-        sample = values[rows[:: len(rows) // 100_000 + 1]].astype(np.float64)
+        """Of [signals, ...] values, where the other axes are marked."""
+        figures = []
+        for signal in values:  # They are too many to copy at once.
+            valid = signal[is_valid]
+            sample = valid[:: len(valid) // _SAMPLE + 1].astype(np.float64)
+            figures.append((valid.min(), valid.max(), sample.mean(), sample.std()))
+        low, high, mean, deviation = np.array(figures).T
         # A rare signal has a tiny deviation, which would make its few values huge.
-        spread = np.maximum(sample.std(axis=0), (high - low) / 16)
+        spread = np.maximum(deviation, (high - low) / 16)
         gain = np.where(high > low, 1 / np.maximum(spread, 1e-6), 0)
         return cls(
-            *(v.astype(np.float32) for v in (np.stack([low, high]), sample.mean(axis=0), gain))
+            *(v.astype(np.float32) for v in (np.stack([low, high]), mean, gain))
         )
 
-    def apply(self, values: Array) -> Array:
-        return (values - self.mean) * self.gain
+
+class _Layer(keras.layers.Layer):
+    """[1]: the mean of -log p(relevant item). Its weights are those of standardised signals."""
+
+    def __init__(self, examples: Examples, **kwargs: object) -> None:
+        super().__init__(**kwargs)
+        self._pairs = _Scaling.of(examples.of_pairs, examples.is_valid)
+        self._requests = _Scaling.of(examples.of_requests.T, np.ones(len(examples.is_valid), bool))
+        pairs, requests = len(signals.OF_PAIRS), len(signals.OF_REQUESTS)
+        normal = keras.initializers.RandomNormal
+        self.change = self.add_weight((pairs,), "zeros", name="change")
+        self.cross = self.add_weight((requests, pairs), "zeros", name="cross")
+        self.pair_kernel = self.add_weight((pairs, reranker.UNITS), normal(stddev=0.15))
+        self.request_kernel = self.add_weight((requests, reranker.UNITS), normal(stddev=0.15))
+        self.bias = self.add_weight((reranker.UNITS,), "zeros")
+        self.output_kernel = self.add_weight((reranker.UNITS,), normal(stddev=0.03))
+
+    def reranker(self) -> Reranker:
+        """Its weights as tensors, for signals in their own units."""
+        pairs, requests = self._pairs, self._requests
+        start = np.where(pairs.gain > 0, reranker.START, np.float32(0))
+        cross = ops.multiply(self.cross, _CROSS_GAIN * np.outer(requests.gain, pairs.gain))
+        pair_kernel = ops.multiply(self.pair_kernel, pairs.gain[:, None])
+        request_kernel = ops.multiply(self.request_kernel, requests.gain[:, None])
+
+        def at_mean(scaling: _Scaling, kernel: Tensor) -> Tensor:
+            return ops.sum(kernel * scaling.mean[:, None], axis=0)
+
+        return Reranker(
+            linear=ops.multiply(self.change, pairs.gain) + start - at_mean(requests, cross),
+            cross=cross,
+            pair_kernel=pair_kernel,
+            request_kernel=request_kernel,
+            bias=self.bias - at_mean(pairs, pair_kernel) - at_mean(requests, request_kernel),
+            output=ops.convert_to_tensor(self.output_kernel),
+            pair_range=pairs.range,
+            request_range=requests.range,
+        )
+
+    def call(self, batch: dict[str, Tensor]) -> Tensor:
+        of_pairs = batch["of_pairs"]
+        scores = self.reranker().forward(of_pairs, of_pairs, batch["of_requests"], ops)
+        log_chances = ops.log_softmax(ops.where(batch["is_valid"], scores, -1e4), axis=1)
+        loss = -ops.mean(ops.sum(batch["targets"] * log_chances, axis=1), keepdims=True)
+        squares = sum(ops.sum(ops.square(weight)) for weight in self.trainable_weights)
+        return loss + batch["l2"] * squares
+
+    def compute_output_shape(self, *_: object, **__: object) -> tuple:
+        return (1,)
 
 
 class _Fitter:
@@ -94,26 +108,22 @@ class _Fitter:
 
     def __init__(self, examples: Examples, seed: int) -> None:
         self._examples, self._seed = examples, seed
-        self._pairs = _Scaling.of(
-            examples.of_pairs.reshape(-1, len(signals.OF_PAIRS)), examples.is_valid.ravel()
-        )
-        self._requests = _Scaling.of(examples.of_requests, np.ones(len(examples.of_requests), bool))
-        width, gain = examples.is_valid.shape[1], self._pairs.gain
+        width = examples.is_valid.shape[1]
         shapes = {
-            "of_pairs": ("float32", (width, len(signals.OF_PAIRS))),
-            "of_requests": ("float32", (len(signals.OF_REQUESTS),)),
-            "is_valid": ("bool", (width,)),
-            "targets": ("float32", (width,)),
-            "l2": ("float32", ()),
+            "of_pairs": ("float32", (len(signals.OF_PAIRS), _BATCH_SIZE, width)),
+            "of_requests": ("float32", (_BATCH_SIZE, len(signals.OF_REQUESTS))),
+            "is_valid": ("bool", (_BATCH_SIZE, width)),
+            "targets": ("float32", (_BATCH_SIZE, width)),
+            "l2": ("float32", (1,)),
         }
         with steps.building(seed):
             batch = {
-                name: keras.Input(shape, batch_size=_BATCH_SIZE, dtype=dtype, name=name)
+                name: keras.Input(batch_shape=shape, dtype=dtype, name=name)
                 for name, (dtype, shape) in shapes.items()
             }
-            self._layer = _Layer(np.where(gain > 0, reranker.START / np.maximum(gain, 1e-9), 0))
+            self._layer = _Layer(examples)
             loss = self._layer(batch)
-            self._adam = steps.Trainer(layers.objective(batch, loss, loss), _LEARNING_RATE)
+            self._adam = steps.Trainer(layers.objective(batch, loss, loss), _LEARNING_RATE, xla=False)
         self._untrained = self._adam.snapshot()
 
     def fit(self, is_used: Array, max_steps: int = _MAX_STEPS) -> Reranker:
@@ -130,36 +140,19 @@ class _Fitter:
             for drawn in order[: count * _BATCH_SIZE].reshape(count, -1):
                 counts = np.clip(examples.relevant_counts[drawn, None], 1, K, dtype=np.float32)
                 yield {
-                    "of_pairs": self._pairs.apply(examples.of_pairs[drawn]),
-                    "of_requests": self._requests.apply(examples.of_requests[drawn]),
+                    "of_pairs": examples.of_pairs.take(drawn, axis=1),
+                    "of_requests": examples.of_requests[drawn],
                     "is_valid": examples.is_valid[drawn],
                     "targets": examples.relevance[drawn] / counts**_BASKET_DISCOUNT,
-                    "l2": np.full(_BATCH_SIZE, _L2 / len(rows), np.float32),
+                    "l2": np.full(1, _L2 / len(rows), np.float32),
                 }
 
         self._adam.restore(self._untrained)
         for number, step in enumerate(self._adam.each_step(batches, self._seed, 0)):
             self._adam.optimizer.learning_rate.assign(_LEARNING_RATE * (1 - number / count))
             step()
-        return self._folded()
-
-    def _folded(self) -> Reranker:
-        """The weights, for signals in their own units."""
-        trained = {name: layers.value(w) for name, w in vars(self._layer.reranker()).items()}
-        pairs, requests = self._pairs, self._requests
-        pair_kernel = pairs.gain[:, None] * trained["pair_kernel"]
-        request_kernel = requests.gain[:, None] * trained["request_kernel"]
-        cross = requests.gain[:, None] * trained["cross"] * pairs.gain
-        return Reranker(
-            linear=pairs.gain * trained["linear"] - requests.mean @ cross,
-            cross=cross,
-            pair_kernel=pair_kernel,
-            request_kernel=request_kernel,
-            bias=trained["bias"] - pairs.mean @ pair_kernel - requests.mean @ request_kernel,
-            output=trained["output"],
-            pair_range=pairs.range,
-            request_range=requests.range,
-        )
+        trained = vars(self._layer.reranker())
+        return Reranker(**{name: layers.value(weight) for name, weight in trained.items()})
 
 
 def choose(examples: Examples, seed: int, *, lists_again: bool) -> Choice:

@@ -36,10 +36,14 @@ OF_REQUESTS = (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Signals:
-    """[requests, candidates, OF_PAIRS] and [requests, OF_REQUESTS] values."""
+    """[OF_PAIRS, requests, candidates] and [requests, OF_REQUESTS] values."""
 
     of_pairs: Array
     of_requests: Array
+
+    def named(self, name: str) -> Array:
+        """[requests, candidates] values of one signal of pairs."""
+        return self.of_pairs[OF_PAIRS.index(name)]
 
 
 def weights(**by_name: float) -> Array:

@@ -27,8 +27,6 @@ _SHARPNESSES = (1.0, 0.85, 0.7, 0.55)
 _MIN_REPEAT_SHARE = 0.05
 # A repeat with a rating counts for less, since it may only be a change of mind.
 _RATED_REPEAT = 0.25
-# Requests that are scored at once by the re-ranker. Its hidden layer then takes about 30 MB.
-_BATCH = 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,13 +53,10 @@ class Examples:
 
     def ndcg(self, reranker: Reranker) -> Array:
         """Each request's NDCG at 10. It is exact, since no list has any but the candidates."""
-        ndcg = np.zeros(len(self.is_valid))
-        for batch in arrays.slices(len(ndcg), _BATCH):
-            scores = reranker.scores(self.of_pairs[batch], self.of_requests[batch])
-            best = np.argsort(np.where(self.is_valid[batch], -scores, np.inf), axis=1)[:, :K]
-            is_hit = np.take_along_axis(self.relevance[batch], best, 1) > 0
-            ndcg[batch] = np.nan_to_num(list_metrics.ndcg(is_hit, self.relevant_counts[batch], K))
-        return ndcg
+        scores = reranker.scores(self.of_pairs, self.of_requests)
+        best = top.best_columns(np.where(self.is_valid, scores, -np.inf), K)
+        is_hit = (np.take_along_axis(self.relevance, best, 1) > 0) & (best >= 0)
+        return np.nan_to_num(list_metrics.ndcg(is_hit, self.relevant_counts, K))
 
     @property
     def is_reported(self) -> Array:
@@ -151,8 +146,7 @@ class Validation:
             candidates = evidence.candidates()
             found, is_valid = evidence.signals(candidates), candidates.is_valid
             # The network has seen items that did not exist yet when a request looked ahead.
-            log_counts = found.of_pairs[:, :, signals.OF_PAIRS.index("popularity_all")]
-            exists = log_counts > popularity.log_counts(np.array(1e-6))
+            exists = found.named("popularity_all") > popularity.log_counts(np.array(1e-6))
             is_valid = is_valid & (exists | ~looks_ahead[block, None])
             answers = slice(*np.searchsorted(asked.relevant.owners, [block.start, block.stop]))
             relevant = asked.relevant.take(np.arange(block.start, block.stop))
@@ -178,10 +172,9 @@ class Validation:
 
 
 def _stacked(parts: Sequence[Array]) -> Array:
-    """Blocks of [requests, candidates, ...] one above the other, padded with zeros."""
-    shape = sum(map(len, parts)), max(part.shape[1] for part in parts), *parts[0].shape[2:]
-    whole, start = np.zeros(shape, parts[0].dtype), 0
-    for part in parts:
-        whole[start : start + len(part), : part.shape[1]] = part
-        start += len(part)
+    """Blocks of [..., requests, candidates] one above the other, padded with zeros."""
+    requests, candidates = np.array([part.shape[-2:] for part in parts]).T
+    whole = np.zeros((*parts[0].shape[:-2], requests.sum(), candidates.max()), parts[0].dtype)
+    for part, start in zip(parts, arrays.starts_of(requests), strict=True):
+        whole[..., start : start + part.shape[-2], : part.shape[-1]] = part
     return whole

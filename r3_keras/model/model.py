@@ -137,7 +137,7 @@ class Model(Contents):
             scores[np.arange(len(asked)), asked] = scores[asked == ids.UNKNOWN] = -np.inf
             if allowed is not None:
                 scores[:, ~allowed] = -np.inf
-            return blocks.Block.of(block, *top.best(scores, depth, is_nested=True))
+            return blocks.Block.of(block, *top.best(scores, depth))
 
         def ranked(some: slice | Array, depth: int) -> Iterator[blocks.Block]:
             slices = blocks.for_dense_scores(len(item_rows[some]), len(self.items), depth)

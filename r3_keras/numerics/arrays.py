@@ -71,9 +71,10 @@ def grown(values: Array, size: int, fill: Array | float = 0) -> Array:
 def padded(owners: Array, values: Array, rows: int, width: int) -> Array:
     """[rows, at most `width`] of each owner's first values, and then -1. `owners` must rise."""
     counts = np.bincount(owners, minlength=rows)
-    is_filled = np.arange(min(max(int(counts.max(initial=0)), 1), width)) < counts[:, None]
+    longest = int(counts.max(initial=1))
+    is_filled = np.arange(min(longest, width)) < counts[:, None]
     grid = np.full(is_filled.shape, -1)
-    grid[is_filled] = values[places_in_runs(counts) < width]
+    grid[is_filled] = values if longest <= width else values[places_in_runs(counts) < width]
     return grid
 
 

@@ -1,58 +1,45 @@
-"""Exact top-k of each row of a matrix of scores."""
+"""Exact top-k of each row of a matrix of scores. Ties go to the first column."""
 
 import numpy as np
 
+from r3_keras.numerics import arrays
 from r3_keras.numerics.arrays import Array
 
 # The winners, by row and then best first: each one's row, its column and its score.
 Winners = tuple[Array, Array, Array]
-# Below these, the extra pass of `largest` costs more than it saves.
-_MIN_GROUP_SIZE, _MIN_SCORES = 3, 4000
+# With this many groups for each winner, only a tenth more scores than winners reach the floor.
+# Fewer groups in all would be too short for the processor's vector instructions.
+_GROUPS_PER_WINNER, _MIN_GROUPS = 5, 256
 
 
-def largest(scores: Array, count: int) -> Array:
-    """[rows, at most `count`] columns of each row's largest scores, in no order.
+def floor(scores: Array, k: int) -> Array:
+    """[rows, 1]: at most each row's `k`-th best score, and seldom far below it.
 
-    One pass finds the maxima of groups of columns. The winners lie in the best `count` groups.
+    It is the `k`-th best of the maxima of groups of columns, which one pass finds.
     """
     rows, columns = scores.shape
-    if count >= columns:
-        return np.tile(np.arange(columns), (rows, 1))
-    group_size = int((columns / count) ** 0.5)
-    if group_size < _MIN_GROUP_SIZE or scores.size < _MIN_SCORES:
-        return np.argpartition(scores, -count, axis=1)[:, -count:]
-    groups = columns // group_size
-    maxima = scores[:, : groups * group_size].reshape(rows, group_size, groups).max(axis=1)
-    members = largest(maxima, count)[:, :, None] + groups * np.arange(group_size)
-    ungrouped = np.arange(groups * group_size, columns)[None].repeat(rows, axis=0)
-    candidates = np.concatenate([members.reshape(rows, -1), ungrouped], axis=1)
+    if k >= columns:
+        return np.full((rows, 1), -np.inf, scores.dtype)
+    groups = max(_GROUPS_PER_WINNER * k, _MIN_GROUPS)
+    if (size := columns // groups) > 1:
+        scores = scores[:, : groups * size].reshape(rows, size, groups).max(axis=1)
+    return np.partition(scores, -k, axis=1)[:, -k, None]
+
+
+def best_columns(scores: Array, k: int, *, above: float = -np.inf) -> Array:
+    """[rows, at most `k`] columns of the best scores `above` a limit, best first, and then -1."""
+    rows, columns = scores.shape
+    least = np.maximum(floor(scores, k), np.nextafter(above, np.inf, dtype=scores.dtype))
+    owners, contenders = np.divmod(np.flatnonzero(scores >= least), max(columns, 1))
+    grid = arrays.padded(owners, contenders, rows, columns)
     each_row = np.arange(rows)[:, None]
-    candidate_scores = scores.ravel().take(candidates + each_row * columns)
-    return candidates[each_row, np.argpartition(candidate_scores, -count, axis=1)[:, -count:]]
+    losses = np.where(grid < 0, np.inf, -scores[each_row, grid])
+    return grid[each_row, np.argsort(losses, axis=1, kind="stable")[:, :k]]
 
 
-def _first_of_ties(scores: Array, columns: Array) -> None:
-    """Where more columns tie for a row's last places than it has, gives those to the first."""
-    lowest = np.take_along_axis(scores, columns, 1).min(axis=1, keepdims=True)
-    is_tied = np.count_nonzero(scores >= lowest, axis=1) > columns.shape[1]
-    for row in np.flatnonzero(is_tied & np.isfinite(lowest[:, 0])):
-        above, tied = (
-            np.flatnonzero(m) for m in (scores[row] > lowest[row], scores[row] == lowest[row])
-        )
-        columns[row] = np.append(above, tied)[: columns.shape[1]]
-
-
-def best(scores: Array, k: int, *, is_nested: bool = False) -> Winners:
-    """Each row's `k` best finite scores, with ties in the order of their columns.
-
-    Which of those tied for the last place win is open, unless the winners must be nested in those
-    of any larger `k`. That takes one more pass.
-    """
-    each_row, columns = np.arange(len(scores))[:, None], largest(scores, k)
-    if is_nested:
-        _first_of_ties(scores, columns)
-    columns.sort(axis=1)
-    columns = columns[each_row, np.argsort(-scores[each_row, columns], axis=1, kind="stable")]
-    best_scores = scores[each_row, columns]
-    owners, places = np.nonzero(np.isfinite(best_scores))
-    return owners, columns[owners, places], best_scores[owners, places]
+def best(scores: Array, k: int) -> Winners:
+    """Each row's `k` best finite scores."""
+    grid = best_columns(scores, k)
+    owners, places = np.nonzero(grid >= 0)
+    columns = grid[owners, places]
+    return owners, columns, scores[owners, columns]
