@@ -143,14 +143,23 @@ class SampledSoftmax(keras.layers.Layer):
         """Rows come in groups that are close in time, and share the negatives' popularity."""
         target_scores = ops.sum(queries * layers.lookup(table, batch["target"]), axis=1)
         target_scores += ops.sum(gates * batch["target_counts"], axis=1)
-        groups = ops.shape(batch["negative_counts"])[0]
-        by_group = ops.matmul(
-            ops.reshape(gates, (groups, -1, HALF_LIVES)), batch["negative_counts"]
+        groups, _, negatives = batch["negative_counts"].shape
+        vectors = ops.transpose(layers.lookup(table, batch["negatives"]))
+        # One product gives each negative's score less the target's. Each further pass over
+        # [rows, negatives] would cost about as much as that product.
+        left = ops.concatenate([queries, gates, target_scores[:, None]], axis=1)
+        right = ops.concatenate(
+            [
+                ops.broadcast_to(vectors, (groups, *vectors.shape)),
+                batch["negative_counts"],
+                ops.full((groups, 1, negatives), -1.0),
+            ],
+            axis=1,
         )
-        scores = ops.matmul(queries, ops.transpose(layers.lookup(table, batch["negatives"])))
-        scores += ops.reshape(by_group, ops.shape(scores))
-        odds = ops.exp(ops.minimum(scores - target_scores[:, None], _MAX_LOGIT))
-        odds *= ops.where(batch["is_negative"], batch["importance"], 0.0)
+        leads = ops.matmul(ops.reshape(left, (groups, -1, left.shape[1])), right)
+        leads = ops.reshape(leads, (-1, negatives))
+        leads += ops.stop_gradient(ops.minimum(leads, _MAX_LOGIT) - leads)
+        odds = ops.exp(leads) * ops.cast(batch["is_negative"], "float32") * batch["importance"]
         return ops.sum(batch["share"] * ops.log1p(ops.sum(odds, axis=1)), keepdims=True)
 
     def compute_output_shape(self, *_: object, **__: object) -> tuple:

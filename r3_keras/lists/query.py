@@ -84,13 +84,13 @@ def query(
     )
     attention = ops.exp(logits) * ops.sign(weights)[:, :, None]  # [requests, slots, POOLS]
     attention = attention / (ops.sum(attention, axis=1, keepdims=True) + 1e-6) * weights[:, :, None]
-    pools = ops.matmul(ops.swapaxes(attention, 1, 2), vectors)
     is_newest = ops.where(places == 0, ops.sign(weights), 0.0)
     shares = (
         is_newest * weights / ops.sqrt(ops.maximum(ops.sum(is_newest, axis=1, keepdims=True), 1))
     )
-    newest = order_weight * ops.matmul(shares[:, None], vectors)
-    inputs = ops.concatenate([pools, newest], axis=1) * dropout_mask
+    # The pools, and then the newest basket.
+    mixes = ops.concatenate([ops.swapaxes(attention, 1, 2), order_weight * shares[:, None]], axis=1)
+    inputs = ops.matmul(mixes, vectors) * dropout_mask
 
     flat = ops.reshape(inputs, (-1, network.hidden_kernel.shape[0]))
     bias = ops.take(network.hidden_bias_by_age, newest_age, axis=0)
