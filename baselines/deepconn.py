@@ -119,9 +119,10 @@ class DeepConn:
         """Trains with early stopping, and keeps the towers' output for every ID."""
         with steps.building(seed):
             network = Network(self, data.train)
+        xla = len(data.train) >= steps.MIN_ROWS_FOR_XLA
         with checkpoints.until_done():
             loop.fit(
-                steps.Trainer(network.objective, self.learning_rate),
+                steps.Trainer(network.objective, self.learning_rate, xla=xla),
                 network.batches,
                 loop.judge_by_rmse(network.cached, data),
                 epochs=self.rounds,

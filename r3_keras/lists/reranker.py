@@ -78,7 +78,9 @@ class Reranker:
     def scores(self, of_pairs: Array, of_requests: Array) -> Array:
         """[requests, candidates], from the two parts of `Signals`."""
         scores = np.empty(of_pairs.shape[1:], np.float32)
-        of_requests = np.minimum(np.maximum(of_requests, self.request_range[0]), self.request_range[1])
+        of_requests = np.minimum(
+            np.maximum(of_requests, self.request_range[0]), self.request_range[1]
+        )
         low, high = self.pair_range[:, :, None, None]
         for some in arrays.slices(len(scores), _REQUESTS_AT_ONCE):
             in_range = np.maximum(of_pairs[:, some], low)

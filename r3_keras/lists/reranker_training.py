@@ -48,9 +48,7 @@ class _Scaling:
         # A rare signal has a tiny deviation, which would make its few values huge.
         spread = np.maximum(deviation, (high - low) / 16)
         gain = np.where(high > low, 1 / np.maximum(spread, 1e-6), 0)
-        return cls(
-            *(v.astype(np.float32) for v in (np.stack([low, high]), mean, gain))
-        )
+        return cls(*(v.astype(np.float32) for v in (np.stack([low, high]), mean, gain)))
 
 
 class _Layer(keras.layers.Layer):
@@ -123,7 +121,9 @@ class _Fitter:
             }
             self._layer = _Layer(examples)
             loss = self._layer(batch)
-            self._adam = steps.Trainer(layers.objective(batch, loss, loss), _LEARNING_RATE, xla=False)
+            self._adam = steps.Trainer(
+                layers.objective(batch, loss, loss), _LEARNING_RATE, xla=False
+            )
         self._untrained = self._adam.snapshot()
 
     def fit(self, is_used: Array, max_steps: int = _MAX_STEPS) -> Reranker:

@@ -49,6 +49,7 @@ class Training:
             self.network.objective,
             learning_rate,
             distribute=distribute,
+            xla=len(data.final) >= steps.MIN_ROWS_FOR_XLA,
             weight_decay=_WEIGHT_DECAY,
             undecayed=self.network.undecayed,
         )

@@ -15,6 +15,9 @@ from r3_keras.network import devices, keras, layers, tables
 from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array, Arrays, Tensor
 
+# XLA takes seconds to compile a step. A fit to fewer rows would not win them back.
+MIN_ROWS_FOR_XLA = 20_000
+
 
 @dataclasses.dataclass(frozen=True)
 class Share:

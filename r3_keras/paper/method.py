@@ -202,8 +202,14 @@ def _run(
         network = settings.network(data.train)
     batch_size = settings.batch_size_for(len(data.train))
     key = cache_keys.for_checkpoint(settings, data.fingerprint, seed)
+    trainer = steps.Trainer(
+        network.objective,
+        settings.learning_rate,
+        distribute=settings.distribute,
+        xla=len(data.train) >= steps.MIN_ROWS_FOR_XLA,
+    )
     outcome = loop.fit(
-        steps.Trainer(network.objective, settings.learning_rate, distribute=settings.distribute),
+        trainer,
         functools.partial(network.batches, batch_size),
         loop.judge_by_rmse(lambda: network.fold(data.scale), data, network.describe, network.tasks),
         epochs=settings.epochs,

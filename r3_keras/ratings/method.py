@@ -150,8 +150,8 @@ class _Trial:
     ) -> None:
         self._settings, self._data, self._seed, self.priors = settings, data, seed, used
         units, train, validation = problem.units, data.train, data.validation
-        self._chain = sampler.Chain(settings.solves, train, settings.rank, seed)
-        solution = self._solve(problem, "first")
+        self._chain = self._new_chain(0)
+        solution = self._solve(problem, [self._chain], "first")
         self._calibration, predicted = calibration.fit(
             validation,
             units.apply(validation.ratings),
@@ -164,18 +164,24 @@ class _Trial:
         self._spread = spread.fit(validation, predicted, solution.columns, data.scale, units.std)
         self.rmse = metrics.rmse(predicted - validation.ratings) if len(validation) else None
 
-    def _solve(self, problem: _Problem, stage: str) -> _Solution:
+    def _new_chain(self, number: int) -> sampler.Chain:
+        solves, rank = self._settings.solves, self._settings.rank
+        return sampler.Chain(solves, self._data.train, rank, [self._seed, number])
+
+    def _solve(self, problem: _Problem, chains: Sequence[sampler.Chain], stage: str) -> _Solution:
         ratings, scale = problem.ratings, self._data.scale
         each_prior = [problem.features[id(prior)] for prior in self.priors]
         features = prior_features.PriorFeatures.joined(each_prior, ratings)
         # Two encoders can share a name, so the key takes what they gave.
         sample = [arrays.digest(values[:100]) for values in features.values.values()]
-        key = cache_keys.for_checkpoint(
-            self._settings, self._data.fingerprint, self._seed, sample, stage
-        )
-        draw = self._chain.run(
-            ratings, problem.targets, problem.regressions, features, checkpoints.Checkpoint(key)
-        )
+        about = self._settings, self._data.fingerprint, self._seed, sample, stage
+        draws = []
+        for number, chain in enumerate(chains):
+            checkpoint = checkpoints.Checkpoint(cache_keys.for_checkpoint(*about, number))
+            draws.append(
+                chain.run(ratings, problem.targets, problem.regressions, features, checkpoint)
+            )
+        draw = sampler.mean_of(draws)
         residuals = problem.targets - ridge.predict(draw.user.vectors, draw.item.vectors, ratings)
         centres = habits.centres(ratings, residuals, scale) if self._settings.habits else None
         columns = {
@@ -194,10 +200,12 @@ class _Trial:
         return _Solution(draw, features.groups, columns, centres)
 
     def refit(self) -> RatingsPart:
-        """Continues the chain on the final rows, and folds the calibration into tables."""
+        """Solves the final rows, from this chain and any fresh ones, and folds in the calibration."""
         ratings, fitted = self._data.final, self._calibration
         problem = _Problem(ratings, self.priors)
-        solution, tables, halves = self._solve(problem, "refit"), {}, {}
+        fresh = self._settings.solves.fresh_chains(len(ratings.users) + len(ratings.items))
+        chains = [self._chain, *map(self._new_chain, range(1, 1 + fresh))]
+        solution, tables, halves = self._solve(problem, chains, "refit"), {}, {}
         for side in SIDES:
             draw, gains = solution.draw.side(side), fitted.gains[side]
             tables[side] = calibration.table(

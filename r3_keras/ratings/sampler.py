@@ -11,6 +11,7 @@ variance. A group of features that does not help, such as useless text, gets a v
 """
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from absl import logging
@@ -31,11 +32,12 @@ class Solves:
     """Settings of the exact solves.
 
     Attributes:
-        sweeps: Sweeps of the first fit; the refit takes half as many more. By default they
-            take 80 and 200, falling to 48 and 24 with many IDs, where each sweep is dearer.
+        sweeps: Sweeps of the first fit; the refit takes half as many more. By default they are
+            64, falling to 48 with many IDs, where each sweep is dearer; and with few IDs, the
+            refit also averages some fresh chains of that length.
         user_noise: How many ratings it takes to half believe that a user is more or less erratic
             than others. None gives all users one noise level.
-        average: Averages the sweeps after the first quarter. Otherwise the last one stands.
+        average: Averages the sweeps after the first third. Otherwise the last one stands.
     """
 
     sweeps: int | None = None
@@ -46,14 +48,17 @@ class Solves:
         errors.at_least(2, sweeps=self.sweeps)
         errors.at_least(1.0, user_noise=self.user_noise)
 
-    def counts(self, ids: int) -> tuple[int, int]:
-        """The sweeps of the first fit and of the refit, for this many users and items.
+    def length(self, ids: int) -> int:
+        """The sweeps of a new chain, for this many users and items."""
+        return self.sweeps or min(max(64 * 12_000 // ids, 48), 64)
 
-        The refit's are the ones that the model averages, so more of them make it more accurate.
+    def fresh_chains(self, ids: int) -> int:
+        """How many new chains the refit runs beside the one that it continues.
+
+        A chain stays near one solution for hundreds of sweeps, so several short ones make a more
+        accurate mean than one long one. A fifth would gain little.
         """
-        if self.sweeps:
-            return self.sweeps, self.sweeps // 2
-        return min(max(80 * 10_000 // ids, 48), 80), min(max(200 * 10_000 // ids, 24), 200)
+        return min(50_000 // ids, 3) if self.average and not self.sweeps else 0
 
 
 @dataclasses.dataclass(eq=False)
@@ -96,10 +101,33 @@ def on_items(weights: Array, influence: Array) -> Array:
     return np.minimum(weights, _MOST_WEIGHT) * influence
 
 
+def mean_of(draws: Sequence[Draw]) -> Draw:
+    """The mean of several chains' draws.
+
+    Turning both sides' factors alike changes no rating, and each chain has axes of its own. So
+    each is first turned to match the first (orthogonal Procrustes).
+    """
+
+    def turned(draw: Draw) -> Arrays:
+        pairs = [(draw.side(side).vectors, draws[0].side(side).vectors) for side in SIDES]
+        left, _, right = np.linalg.svd(sum(a[:, 1:].T @ b[:, 1:] / len(a) for a, b in pairs))
+        turn = np.eye(1 + len(left), dtype=np.float32)  # The offsets stay.
+        turn[1:, 1:] = left @ right
+        user, item = (
+            SideDraw(own.vectors @ turn, own.variance @ turn**2, own.map @ turn, own.shrink)
+            for own in (draw.user, draw.item)
+        )
+        return serialiser.to_arrays(dataclasses.replace(draw, user=user, item=item))
+
+    each = [serialiser.to_arrays(draws[0]), *map(turned, draws[1:])]
+    means = {name: sum(own[name] for own in each) / len(each) for name in each[0]}
+    return serialiser.from_arrays(Draw, means)
+
+
 class Chain:
     """The sampler's state, which carries over from the first fit to the refit."""
 
-    def __init__(self, settings: Solves, rows: Events, rank: int, seed: int) -> None:
+    def __init__(self, settings: Solves, rows: Events, rank: int, seed: Sequence[int]) -> None:
         self._settings, self._seed, self._runs = settings, seed, 0
         rng, none = np.random.default_rng(seed), np.empty((0, rank + 1))
         user, item = (
@@ -121,8 +149,8 @@ class Chain:
         checkpoint: checkpoints.Checkpoint,
     ) -> Draw:
         """Continues the chain on these rows, and returns its means over the sweeps."""
-        first, refit = self._settings.counts(len(rows.users) + len(rows.items))
-        sweeps, burn_in = (refit, first // 16) if self._runs else (first, first // 4)
+        length = self._settings.length(len(rows.users) + len(rows.items))
+        sweeps, burn_in = (length // 2, length // 16) if self._runs else (length, length // 3)
         burn_in = burn_in if self._settings.average else sweeps - 1
         self._runs += 1
         steps = {side: _Step(regressions[side], side, features) for side in SIDES}
@@ -140,7 +168,7 @@ class Chain:
             )
 
         for sweep in progress.of_steps(range(first, sweeps), "sweeps"):
-            rng, means = np.random.default_rng([self._seed, self._runs, sweep]), {}
+            rng, means = np.random.default_rng([*self._seed, self._runs, sweep]), {}
             for side, step in steps.items():
                 weights = draw.weights if side == "user" else on_items(draw.weights, influence)
                 means[f"{side}.vectors"] = step(draw, weights / draw.noise, rng)
