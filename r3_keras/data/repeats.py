@@ -17,7 +17,8 @@ def order_by(*keys: Array) -> Array:
         return np.lexsort(keys[::-1])
     columns = {f"key{number}": key for number, key in enumerate(keys)}
     table = pa.table({**columns, "position": np.arange(len(keys[0]))})
-    with duckdb.cursor() as connection:  # Several times faster than `lexsort` at this size.
+    # Several times faster than `lexsort` at this size. The shared database would keep the memory.
+    with duckdb.connect() as connection:
         ordered = connection.from_arrow(table).order(", ".join(table.column_names))
         return ordered.select("position").fetchnumpy()["position"]
 

@@ -9,7 +9,7 @@ from r3_keras import errors
 from r3_keras.data.holdout import Holdout, Predictor
 from r3_keras.evaluation import metrics, stopping
 from r3_keras.network import keras, layers, steps
-from r3_keras.numerics import machine, progress
+from r3_keras.numerics import progress
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.storage import checkpoints
 
@@ -47,7 +47,6 @@ def fit(
         anneal: Lets the learning rate fall to near 0 by the last step.
         callbacks: Keras's. Their model is the objective.
     """
-    machine.reuse_memory()
     objective, optimizer = trainer.objective, trainer.optimizer
     rate, objective.stop_training = float(layers.value(optimizer.learning_rate)), False
     hooks = keras.callbacks.CallbackList(

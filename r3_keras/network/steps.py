@@ -12,7 +12,7 @@ import numpy as np
 
 from r3_keras import errors
 from r3_keras.network import devices, keras, layers, tables
-from r3_keras.numerics import parallel
+from r3_keras.numerics import machine, parallel
 from r3_keras.numerics.arrays import Array, Arrays, Tensor
 
 # XLA takes seconds to compile a step. A fit to fewer rows would not win them back.
@@ -201,8 +201,9 @@ class Trainer:
         streams = zip(
             *(batches(Share(seed, number, r, self._replicas)) for r in self._local), strict=True
         )
-        for batch in parallel.prefetch(streams):
-            yield functools.partial(self._step, list(batch))
+        with machine.reusing_memory():
+            for batch in parallel.prefetch(streams):
+                yield functools.partial(self._step, list(batch))
         for own in self._tables:
             own.flush()
 

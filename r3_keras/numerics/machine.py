@@ -1,14 +1,30 @@
 """The machine: its processor, which every result names, and its memory."""
 
+import contextlib
 import ctypes
+import functools
 import pathlib
 import platform
 import re
+from collections.abc import Iterator
 
 from r3_keras.numerics import parallel
 
-# By their numbers in malloc.h: M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD.
-_MALLOC_SETTINGS = {-1: 512 << 20, -2: 64 << 20, -3: 256 << 20}
+# M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, by their numbers in malloc.h. The usual values
+# are those that glibc settles on by itself in a program with large arrays.
+_USUAL = {-1: 64 << 20, -2: 128 << 10, -3: 32 << 20}
+_KEEPING = {-1: 512 << 20, -2: 64 << 20, -3: 256 << 20}
+
+
+@functools.cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def _set_malloc(settings: dict[int, int]) -> None:
+    if glibc := _glibc():
+        for setting, size in settings.items():
+            glibc.mallopt(setting, size)
 
 
 def release_memory() -> None:
@@ -16,19 +32,23 @@ def release_memory() -> None:
     import pyarrow as pa
 
     pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if glibc := _glibc():
+        glibc.malloc_trim(0)
 
 
-def reuse_memory() -> None:
-    """Has glibc keep freed blocks for reuse, until `release_memory`.
+@contextlib.contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Meanwhile, has glibc keep freed blocks for reuse.
 
     A compiled step frees its scratch memory each time. By default that goes back to the system,
-    and faulting it in again can take as long as the step's arithmetic.
+    and faulting it in again can take as long as the step's arithmetic. Other work must not run
+    this way, since each of its threads would keep hundreds of megabytes.
     """
-    if platform.libc_ver()[0] == "glibc":
-        for setting, size in _MALLOC_SETTINGS.items():
-            ctypes.CDLL(None).mallopt(setting, size)
+    _set_malloc(_KEEPING)
+    try:
+        yield
+    finally:
+        _set_malloc(_USUAL)
 
 
 def processor() -> str:

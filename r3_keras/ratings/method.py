@@ -200,7 +200,7 @@ class _Trial:
         return _Solution(draw, features.groups, columns, centres)
 
     def refit(self) -> RatingsPart:
-        """Solves the final rows, from this chain and any fresh ones, and folds in the calibration."""
+        """Solves the final rows with this chain and any fresh ones, and calibrates the tables."""
         ratings, fitted = self._data.final, self._calibration
         problem = _Problem(ratings, self.priors)
         fresh = self._settings.solves.fresh_chains(len(ratings.users) + len(ratings.items))
