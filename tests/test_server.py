@@ -27,6 +27,7 @@ from tests.helpers import eventually, serving
 NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_the_command_serves_reloads_and_finishes_open_requests(shop_folder, tmp_path, workers):
     folder = shutil.copytree(shop_folder, tmp_path / "m")
@@ -60,6 +61,28 @@ def test_a_post_that_offers_an_upgrade_keeps_its_body(guarded):
     java = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAA"}
     for _ in range(2):
         assert guarded.post("/recommend", json={"user": "u1"}, headers=java).json()["known_user"]
+
+
+def test_an_offer_to_upgrade_keeps_a_chunked_body_and_the_requests_after_it(guarded):
+    head = "HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer sesame\r\n"
+    offer = "Connection: Upgrade\r\nUpgrade: h2c\r\n"
+    requests = (
+        f"POST /recommend {head}{offer}Content-Type: application/json\r\n"
+        'Transfer-Encoding: chunked\r\n\r\ne\r\n{"user": "u1"}\r\n0\r\n\r\n'
+        f"GET /recommend?user=u1 {head}{offer}\r\n"
+        f"GET /recommend?user=u1 {head}Connection: close\r\n\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", guarded.port), timeout=30) as connection:
+        connection.sendall(requests.encode())
+        answers = connection.makefile().read()
+    assert answers.count(guarded.get("/recommend?user=u1").text) == 3
+
+
+@pytest.mark.parametrize("sent", [b"CONNECT x:1 HTTP/1.1\r\nHost: x\r\n\r\n", b"no\0request"])
+def test_what_is_no_request_is_refused(guarded, sent):
+    with socket.create_connection(("127.0.0.1", guarded.port), timeout=30) as connection:
+        connection.sendall(sent)
+        assert connection.makefile().readline().split()[1] == "400"
 
 
 @pytest.mark.parametrize("items", [6000, 100_000])
@@ -146,6 +169,7 @@ def test_workers_end_with_a_killed_parent(folder, tmp_path):
         assert eventually(lambda: is_free(client.port))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not pathlib.Path("/proc/self/task").exists(), reason="needs Linux's /proc")
 def test_a_worker_waits_quietly_for_a_sound_folder(folder, tmp_path):
     path = shutil.copytree(folder, tmp_path / "m")

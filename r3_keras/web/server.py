@@ -51,7 +51,7 @@ def run(folder: str, *, host: str, port: int, workers: int) -> None:
             access_log=False,  # Its lines would hold user IDs.
             log_level="warning",
             http=connections.Connection,
-            h11_max_incomplete_event_size=connections.MAX_HEAD_BYTES,
+            proxy_headers=False,  # Nothing reads the client's address.
             ws="none",
             timeout_graceful_shutdown=30,
         )
