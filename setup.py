@@ -30,7 +30,7 @@ setuptools.setup(
         "duckdb>=2.0.1,<3",
         "fastapi>=0.170,<1",
         "filelock>=4.7,<5",
-        "h11>=0.16,<1",
+        "httptools>=0.9,<1",
         "implicit>=0.7.3,<1",
         "importlib_resources>=6,<8",  # tensorflow-datasets needs it and does not declare it.
         "isal>=1.7,<2",
@@ -44,7 +44,7 @@ setuptools.setup(
         "python-calamine>=0.4,<1",
         "python-dateutil>=2.9,<5",
         "scipy>=1.16.1,<2",
-        "smart_open>=10.1,<11",
+        "smart_open>=11,<12",
         "sparse_dot_topn>=1.2,<2",
         "tabulate>=0.9,<1",
         "tensorflow>=2.22.1,<2.23",
