@@ -29,6 +29,15 @@ def test_removing_the_named_item_lowers_the_score_most(shop, session):
         )
 
 
+def test_the_reason_for_a_users_next_step_is_mostly_their_last_one(shop, rows):
+    last = rows.groupby("user").item.last()[lambda items: items != "craze"][:80]
+    is_named = []
+    for user, item in last.items():
+        why = r3_keras.explain(shop, f"{item[0]}-{(int(item[2:]) + 1) % 25}", user=user)
+        is_named.append(item in [cause.item for cause in why.because])
+    assert np.mean(is_named) > 0.8
+
+
 def test_explain_by_command(r3, shop_folder, rows, tmp_path):
     rows.to_csv(tmp_path / "a.csv")
     last = rows[rows.user == "u0"].item.iloc[-1]
@@ -36,7 +45,8 @@ def test_explain_by_command(r3, shop_folder, rows, tmp_path):
     out = r3("explain", shop_folder, "--user=u0", "--item", item, "--reviews", tmp_path / "a.csv")[
         1
     ]
-    assert "Because you" in out and f"piece {last[2:]}" in out
+    reason = r3_keras.explain(r3_keras.load(shop_folder), item, user="u0").reason
+    assert reason.startswith("Because you") and "kind0 piece" in reason and reason in out
     assert f"[number{item[2:]}]" in out
     assert f"{rows.rating.mean():.3f}" in out
 

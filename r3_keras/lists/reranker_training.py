@@ -11,8 +11,9 @@ from r3_keras.lists.validation import Examples, K
 from r3_keras.network import keras, layers, ops, steps
 from r3_keras.numerics.arrays import Array, Arrays, Tensor
 
-# Over the number of requests, so that it counts for less as there are more of them.
-_L2 = 1.0
+# Over the number of requests, so that it counts for less as there are more of them. On the later
+# rows of four real logs, 5 beat 1. It also steadies the fits to small logs.
+_L2 = 5.0
 # The cross weights are many, and each is multiplied by this, so that they move more slowly.
 _CROSS_GAIN = 0.3
 # A hit counts for less in a larger basket, by about the power by which it does in NDCG.
@@ -26,6 +27,8 @@ _TRIAL_STEPS = 150
 _EVIDENCE = 2.0
 # Enough candidates to give each signal's mean and deviation.
 _SAMPLE = 100_000
+# A signal that varies by less is constant. Scaling it up would drown the others in rounding.
+_ROUNDING = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class _Scaling:
         low, high, mean, deviation = np.array(figures).T
         # A rare signal has a tiny deviation, which would make its few values huge.
         spread = np.maximum(deviation, (high - low) / 16)
-        gain = np.where(high > low, 1 / np.maximum(spread, 1e-6), 0)
+        gain = np.where(high - low > _ROUNDING, 1 / np.maximum(spread, 1e-9), 0)
         return cls(*(v.astype(np.float32) for v in (np.stack([low, high]), mean, gain)))
 
 

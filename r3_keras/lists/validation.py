@@ -54,6 +54,7 @@ class Examples:
     def ndcg(self, reranker: Reranker) -> Array:
         """Each request's NDCG at 10. It is exact, since no list has any but the candidates."""
         scores = reranker.scores(self.of_pairs, self.of_requests)
+        scores -= popularity.doubt(self.of_pairs[signals.OF_PAIRS.index("popularity_all")])
         best = top.best_columns(np.where(self.is_valid, scores, -np.inf), K)
         is_hit = (np.take_along_axis(self.relevance, best, 1) > 0) & (best >= 0)
         return np.nan_to_num(list_metrics.ndcg(is_hit, self.relevant_counts, K))

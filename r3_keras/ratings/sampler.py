@@ -120,7 +120,7 @@ def mean_of(draws: Sequence[Draw]) -> Draw:
         return serialiser.to_arrays(dataclasses.replace(draw, user=user, item=item))
 
     each = [serialiser.to_arrays(draws[0]), *map(turned, draws[1:])]
-    means = {name: sum(own[name] for own in each) / len(each) for name in each[0]}
+    means = {name: np.mean([own[name] for own in each], axis=0) for name in each[0]}
     return serialiser.from_arrays(Draw, means)
 
 
