@@ -24,7 +24,7 @@ LISTS = $(call flag,ITEMS,items) $(call flag,SASREC_PYTHON,sasrec-python)
 BENCH = $(FILES) $(WHERE) $(call flag,ONLY,only) $(call flag,SIZE,size) \
 	$(call flag,HFT_PROGRAM,hft-program) $(call flag,ENCODER,encoder) $(LISTS)
 
-.PHONY: install demo data table2 table3 ranking bench test lint lock
+.PHONY: install demo data table2 table3 ranking bench test test-slow lint lock
 .SILENT:
 
 install: $(READY)
@@ -48,7 +48,10 @@ bench: $(READY)
 	$(BIN)/r3-paper bench $(BENCH) $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -m slow $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

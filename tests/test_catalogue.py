@@ -105,6 +105,7 @@ def browsed(quick):
     return r3_keras.train(rows, items=items[:620], preset=quick), items
 
 
+@pytest.mark.slow
 def test_new_items_get_stars_neighbours_and_a_fair_chance(browsed, tmp_path):
     before, items = browsed
     assert before.knows(items=[610, 630])[1].tolist() == [True, False]
@@ -143,6 +144,7 @@ def test_useless_fields_are_kept_only_if_they_win_on_validation(frame, quick, mo
     assert figures["rmse_without_fields"] == model.info["validation"]["rmse"] >= figures["rmse"]
 
 
+@pytest.mark.slow
 def test_fields_that_the_lists_drop_still_find_a_new_items_like(frame, monkeypatch):
     monkeypatch.setattr(inputs.Inputs, "sources", inputs.Sources(text=False, fields=False))
     items = pd.DataFrame({"item": frame.item.unique()})

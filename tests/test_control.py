@@ -195,6 +195,7 @@ def test_forgotten_accounts_lose_their_hold_on_the_stars(quick, way, seed):
     assert after == pytest.approx(before, abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -4,11 +4,12 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import r3_keras
 from r3_keras.network import devices
-from tests.helpers import needs_tensorflow
+from tests.helpers import names, needs_tensorflow
 
 RUNS = {
     "paper": ["--preset=paper", "--l2=10", "--epochs=6"],
@@ -59,10 +60,15 @@ def check_match(frame, rows, alone, tmp_path):
         )
         assert ours == pytest.approx(theirs, rel=0.005)
         assert (lists.lists.vectors * alone[1].lists.vectors).sum(axis=1).min() > 0.99
+        assert lists.facts.lists.is_personal  # So the re-ranker was trained, and is what serves.
+        users = rows.user[:1500].unique()
+        ours, theirs = (map(names, m.recommend(users)) for m in (lists, alone[1]))
+        assert np.mean([len(set(a) & set(b)) for a, b in zip(ours, theirs, strict=True)]) > 9
 
     return check
 
 
+@pytest.mark.slow
 @needs_tensorflow
 def test_two_local_devices_match_one(check_match, python, tmp_path):
     done = python("-c", TWO_DEVICES + TRAIN_BOTH, 0, *RUNS, cwd=tmp_path, env=os.environ | ON_CPUS)
@@ -70,13 +76,14 @@ def test_two_local_devices_match_one(check_match, python, tmp_path):
     check_match()
 
 
+@pytest.mark.slow
 @needs_tensorflow
 def test_two_workers_match_one_resume_after_a_kill_and_only_the_chief_saves(
     check_match, tmp_path, cache
 ):
     started = []
 
-    def start(*names):
+    def start(*runs):
         with (
             socket.create_server(("127.0.0.1", 0)) as a,
             socket.create_server(("127.0.0.1", 0)) as b,
@@ -85,7 +92,7 @@ def test_two_workers_match_one_resume_after_a_kill_and_only_the_chief_saves(
         for index in range(2):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
             env = os.environ | ON_CPUS | {"TF_CONFIG": config, "R3_CHECKPOINT_SECONDS": "0"}
-            command = [sys.executable, "-c", TRAIN_BOTH, str(index), *names]
+            command = [sys.executable, "-c", TRAIN_BOTH, str(index), *runs]
             started.append(
                 subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True)
             )

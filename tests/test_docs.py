@@ -25,6 +25,7 @@ def served(client):
     return client.get("/health").json()["model"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     ["README.md", "extending.md", "lists.md", "catalogue.md", "shop.md"]

@@ -40,6 +40,7 @@ def parts(rows):
     return rows[~is_last], rows[is_last]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_the_ratings_and_text_of_validation_rows_cannot_reach_the_lists(parts, seed):
     train, held = parts
@@ -52,6 +53,7 @@ def test_the_ratings_and_text_of_validation_rows_cannot_reach_the_lists(parts, s
     assert first.recommend(train.user[:50]) == second.recommend(train.user[:50])
 
 
+@pytest.mark.slow
 def test_validation_rows_make_the_lists_choices_and_nothing_else(parts):
     """With one epoch and no text, only the re-ranker is left to choose."""
     train, held = parts
@@ -79,6 +81,7 @@ def test_held_out_text_is_in_no_first_fits_vocabulary(rows):
         assert len(trained & vocabulary) > 0.9 * len(trained)
 
 
+@pytest.mark.slow
 def test_lists_go_by_the_stated_scale(parts):
     good = parts[0][parts[0].rating > 1]
     stated = r3_keras.train(good, scale=(1, 5), task="lists", lists=ONE_EPOCH, text="none")

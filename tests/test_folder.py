@@ -197,6 +197,7 @@ def test_a_full_disk_leaves_nothing_half_written(r3, copy, folder, frame, tmp_pa
     assert {path.name for path in copy.iterdir()} == {path.name for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_updates_of_one_folder_at_once_all_survive(copy, frame, tmp_path):
     names = [f"new{number}" for number in range(4)]
     for name in names:

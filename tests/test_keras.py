@@ -13,6 +13,7 @@ from r3_keras.network import keras
 from tests import helpers
 
 
+@pytest.mark.slow
 def test_callbacks_watch_and_steer_a_fit_whose_weights_can_be_kept(frame, tmp_path):
     settings, steps = R3.paper(epochs=9, patience=9), []
     callbacks = [
@@ -44,6 +45,7 @@ def test_callbacks_are_refused_where_nothing_would_call_them(frame):
         r3_keras.fit(frame, R3.plus())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", [R3.paper(epochs=2), None], ids=["paper", "default"])
 def test_own_validation_rows_judge_the_fit_and_stay_out_of_the_model(preset, rows, quick, tmp_path):
     rows = rows[:2400].drop_duplicates(["user", "item"])

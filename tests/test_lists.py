@@ -191,6 +191,17 @@ def test_numpy_serves_the_keras_network_and_its_loss_is_the_softmax(rows, monkey
     assert float(fit.network.objective(batch)[0, 0]) == pytest.approx(expected.mean(), rel=5e-3)
 
 
+@pytest.mark.slow
+def test_compiled_steps_train_the_same_lists(rows, monkeypatch):
+    def vectors():
+        settings = r3_keras.Lists(epochs=1, width=8)
+        return r3_keras.train(rows[:900], task="lists", text="none", lists=settings).lists.vectors
+
+    plain = vectors()
+    monkeypatch.setattr(steps, "MIN_ROWS_FOR_XLA", 0)
+    np.testing.assert_allclose(vectors(), plain, atol=0.01)
+
+
 def test_sampled_negatives_stand_for_the_whole_catalogue():
     rows = splits.one_per_pair(
         r3_keras.read(r3_keras.Sample(rows=20_000, items=3000, mean_length=0).table())
@@ -203,6 +214,7 @@ def test_sampled_negatives_stand_for_the_whole_catalogue():
     )
 
 
+@pytest.mark.slow
 def test_a_set_ignores_row_order_resumes_and_follows_an_update(rows, cache, monkeypatch, caplog):
     clicks, settings = rows[["user", "item"]][:3000], r3_keras.Lists(epochs=3)
     whole = r3_keras.train(clicks.assign(rating=1), lists=settings)
@@ -229,6 +241,7 @@ def test_a_set_ignores_row_order_resumes_and_follows_an_update(rows, cache, monk
     assert {item[0] for item in names(updated.recommend(["new"], 3)[0])} == {"6"}
 
 
+@pytest.mark.slow
 def test_ordered_rows_are_a_sequence_and_unrated_ones_never_count_for_stars(rows, quick):
     mixed = rows.drop(columns=["time", "text"]).assign(rating=rows.rating.where(rows.index % 3 > 0))
     model = r3_keras.train(mixed, ordered=True, preset=quick)
@@ -254,6 +267,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_with_nothing_to_learn_the_lists_are_as_good_as_popularity(shape):
     figures = []
@@ -384,6 +398,7 @@ def test_the_export_holds_the_ranking_vectors(shop, tmp_path):
     np.testing.assert_allclose((np.stack(items) @ users["u5"])[is_new], scores[is_new], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_ablate_finds_that_fields_help_thin_lists(r3, tmp_path):
     rng = np.random.default_rng(0)
     kinds = np.repeat(np.arange(500) % 30, 4)

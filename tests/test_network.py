@@ -99,6 +99,7 @@ def test_the_loss_is_equation_5(split):
     assert lengths.min() < 3 == lengths[network.heads[0].rows].min()
 
 
+@pytest.mark.slow
 def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
     train = split.data.train
     network = build(r3_keras.R3.paper(l2=0.0), train)
@@ -113,6 +114,7 @@ def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
     assert np.flatnonzero(layers.value(network.rating_head(pairs)) != before).tolist() == [reviewed]
 
 
+@pytest.mark.slow
 @needs_tensorflow
 def test_large_tables_take_adams_steps_and_pooled_ones_stay_close(split, monkeypatch):
     train = split.data.train
@@ -132,6 +134,7 @@ def test_large_tables_take_adams_steps_and_pooled_ones_stay_close(split, monkeyp
     assert 1e-3 < np.linalg.norm(pooled - plain) / np.linalg.norm(plain) < 0.25
 
 
+@pytest.mark.slow
 def test_the_review_head_learns_a_planted_signal_and_the_best_epoch_is_restored(split, caplog):
     data = split.data
     settings = r3_keras.R3.paper(learning_rate=0.02, l2=1.0, patience=12)

@@ -115,6 +115,7 @@ def test_a_return_leaves_no_trace_in_a_list(grocer):
     assert r3_keras.update(model, ORDERS).info["data"]["rows"] == len(ORDERS) + 2
 
 
+@pytest.mark.slow
 def test_dislikes_and_removals_are_never_wanting_and_a_purchase_beats_a_view():
     rng, users = np.random.default_rng(0), np.arange(300)
     parts = [
@@ -160,6 +161,7 @@ def test_evaluation_leaves_out_what_the_model_hides(r3, shop_folder, rows, tmp_p
     assert "6 rows are of an item that the user has had" in out and "NDCG" not in out
 
 
+@pytest.mark.slow
 def test_one_item_gets_the_category_that_goes_with_it_and_not_what_everyone_buys():
     """Each pair of items is rare, though their kinds always go together; and staples are common."""
     rng, rows = np.random.default_rng(0), []
@@ -180,6 +182,7 @@ def test_one_item_gets_the_category_that_goes_with_it_and_not_what_everyone_buys
     assert model.recommend(cart=[["kind1-0"]], k=1, show=["category"])[0][0][2] == "kind11"
 
 
+@pytest.mark.slow
 def test_too_few_orders_to_learn_from_still_put_own_items_first():
     visits = [(f"u{user}", f"p{user}", day * DAY) for user in range(3) for day in (1, 8, 15, 22)]
     table = pd.DataFrame(visits, columns=["user", "item", "time"])

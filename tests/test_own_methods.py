@@ -84,6 +84,7 @@ def figures(name):
     return pd.read_csv(f"results/tables/data/{name}.csv").set_index("method")
 
 
+@pytest.mark.slow
 def test_own_methods_on_own_files_get_tuning_records_intervals_and_predictions(
     run, frame, tmp_path
 ):
@@ -138,6 +139,7 @@ def test_the_documented_method_runs_in_both_tables(run, frame, tmp_path):
     assert figures("ranking-last").ndcg["ItemMeans"] > 0
 
 
+@pytest.mark.slow
 def test_the_table_of_lists_under_both_splits(run, rows):
     methods = "--methods=popular,recent,pctm,ease,ease-fading,ials,mine:Next,mine:Three"
     status, out, _ = run("ranking", rows, methods, "--seeds=1")
@@ -157,6 +159,7 @@ def test_the_table_of_lists_under_both_splits(run, rows):
     )
 
 
+@pytest.mark.slow
 def test_our_row_is_what_train_and_evaluate_give(run, rows):
     rows = rows[:2400].drop(columns=["time", "text", "rating"])
     status, _, log = run("ranking", rows, "--methods=r3")
@@ -181,6 +184,7 @@ def asking(user_rows):
     return Requests(user_rows=user_rows, times=np.full(len(user_rows), NOW))
 
 
+@pytest.mark.slow
 def test_the_table_of_lists_on_orders(run):
     status, out, _ = run("ranking", helpers.grocer(), "--seeds=1", "--budget=quick")
     assert (status, out.count("Hit rate@10")) == (0, 3)
@@ -193,6 +197,7 @@ def test_the_table_of_lists_on_orders(run):
     assert (status, "its own cut" in log) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_table_of_lists_on_sessions(run, rows):
     clicks = rows[rows.item != "craze"][["user", "item"]].rename(columns={"user": "session"})
     status, out, _ = run("ranking", clicks, "--split=click", "--ordered", "--seeds=1")

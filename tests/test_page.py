@@ -33,6 +33,7 @@ def expect_list(page, model, user=None, **asked):
     return found
 
 
+@pytest.mark.slow
 def test_the_selection_lives_in_the_address(page, shop, shop_folder):
     with serving(shop_folder) as client:
         page.goto(str(client.base_url))
@@ -68,6 +69,7 @@ def test_the_selection_lives_in_the_address(page, shop, shop_folder):
         assert page.evaluate("document.documentElement.scrollWidth") == 240
 
 
+@pytest.mark.slow
 def test_no_old_answer_stays_on_the_screen(page, shop, shop_folder, tmp_path):
     folder = shutil.copytree(shop_folder, tmp_path / "m")
     with serving(folder, R3_TOKEN="sesame") as client:
@@ -105,6 +107,7 @@ def test_no_old_answer_stays_on_the_screen(page, shop, shop_folder, tmp_path):
         expect(rows).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_model_of_ratings_alone_says_what_it_lists(page, folder):
     with serving(folder) as client:
         page.goto(str(client.base_url))

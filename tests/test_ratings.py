@@ -70,6 +70,30 @@ def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
     assert levels == pytest.approx([0.3, 0.6], rel=0.07)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_chains_that_differ_only_in_their_axes_average_to_the_same_model(seed):
+    rng = np.random.default_rng(seed)
+    vectors, maps = rng.normal(size=(2, 30, 4)), rng.normal(size=(2, 5, 4))
+
+    def draw(order, signs):
+        user, item = (
+            sampler.SideDraw(
+                own[:, order] * signs,
+                np.arange(1.0, 5)[order],
+                to[:, order] * signs,
+                np.ones((1, 4)),
+            )
+            for own, to in zip(vectors, maps, strict=True)
+        )
+        return sampler.Draw(user, item, 0.7, np.ones(30))
+
+    first = draw([0, 1, 2, 3], 1)
+    mean = sampler.mean_of([first, draw([0, 3, 1, 2], [1, -1, 1, -1]), draw([0, 2, 1, 3], 1)])
+    for side in SIDES:
+        for name, values in vars(mean.side(side)).items():
+            np.testing.assert_allclose(values, getattr(first.side(side), name), atol=1e-5)
+
+
 def test_habits_by_hand():
     table = pd.DataFrame({"user": list("aaab"), "item": list("xyzx"), "rating": [1, 5, 5, 3]})
     days = np.array([0, 100, 100.5, 7]) + 15_000
@@ -158,12 +182,14 @@ def against_offsets(train, test):
     return ours / theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_default_is_never_far_behind_damped_offsets(shape, seed):
     assert against_offsets(*generated(shape, seed)) < 1.005
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rating", [5, 1])
 def test_no_one_account_steers_the_stars(rating):
     train, test = generated("a small shop", 0)
@@ -186,6 +212,7 @@ def test_a_fit_depends_on_no_earlier_call(frame, quick):
     assert np.array_equal(features(), features(np.arange(len(frame)) % 2 == 0))
 
 
+@pytest.mark.slow
 def test_the_ratings_train_without_tensorflow(python):
     script = """
 import sys, r3_keras

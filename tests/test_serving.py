@@ -230,6 +230,7 @@ def test_exported_tables_reproduce_predictions(r3, folder, model, frame, tmp_pat
     assert r3("export", folder, "--format=tables", "--out", tmp_path / "t")[0] == 2
 
 
+@pytest.mark.slow
 @needs_tensorflow
 def test_saved_models_match_predict_in_a_new_process(model, frame, python, tmp_path):
     models = {

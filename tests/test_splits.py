@@ -142,6 +142,7 @@ def test_both_ways_of_sorting_agree():
     assert np.array_equal(repeats.order_by(keys[0], times), np.lexsort([times, keys[0]]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["paper", "plus"])
 def test_held_out_text_and_test_ratings_cannot_reach_the_model(frame, split, quick, preset):
     reviews = r3_keras.read(frame)

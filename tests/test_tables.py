@@ -26,6 +26,7 @@ def run(r3, frame, tmp_path):
     return command
 
 
+@pytest.mark.slow
 def test_table_2_fills_every_column_and_format(run, tmp_path):
     status, out, log = run("--budget=quick", "--seeds=1")
     assert status == 0
@@ -150,6 +151,7 @@ def test_a_nonsense_setting_is_one_line(run, flag):
     assert (status, log.count("\n")) == (2, 1)
 
 
+@pytest.mark.slow
 def test_table_3_has_every_row(split, monkeypatch):
     monkeypatch.setattr(table3, "BATCHES", 2)
     monkeypatch.setattr(table3, "BATCH_SIZE", 32)
@@ -194,6 +196,7 @@ def test_make_passes_values_as_single_arguments(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_benchmark_writes_its_table_and_says_what_it_needs(r3, tmp_path):
     command = ["bench", "--size=small", "--results", tmp_path]
     assert r3(*command, "--only=tokens", entry=cli.main)[0] == 0

@@ -24,6 +24,7 @@ def test_the_same_seed_gives_the_same_model_whatever_the_row_order(frame, quick,
     )
 
 
+@pytest.mark.slow
 def test_the_paper_preset_repeats_across_processes_and_keeps_tensorflow_quiet(
     frame, python, tmp_path
 ):
@@ -62,6 +63,7 @@ ODD_FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ODD_FILES)
 @pytest.mark.parametrize("preset", ["plus", "paper"])
 def test_odd_files_train(frame, quick, name, preset):
@@ -90,6 +92,7 @@ def test_the_scale_of_the_ratings_does_not_matter(frame, quick, model):
     )
 
 
+@pytest.mark.slow
 def test_ablate_finds_a_planted_signal(r3, tmp_path):
     r3_keras.Sample(rows=5000, users=1200, items=500).table().to_pandas().to_parquet(
         tmp_path / "a.parquet"
@@ -116,6 +119,7 @@ def test_ablate_finds_nothing_in_noise_and_noise_does_no_harm(quick):
     assert result.rmse("real") < 1.005 * result.rmse("none")
 
 
+@pytest.mark.slow
 def test_text_is_kept_only_where_it_wins_on_validation(quick):
     frame = r3_keras.Sample(rows=12_000, users=2600, items=500, words=200).table()
     assert train_ratings(frame, preset=quick).info["uses_text"]
@@ -129,6 +133,7 @@ def test_text_is_kept_only_where_it_wins_on_validation(quick):
     assert np.array_equal(shuffled.ratings.item_table, plain.ratings.item_table)
 
 
+@pytest.mark.slow
 def test_a_scorer_that_cannot_fold_is_served_through_keras(frame, tmp_path):
     model = train_ratings(frame, scorer="mlp", l2=10.0, epochs=6, learning_rate=0.02)
     model.save(tmp_path / "m")
@@ -177,6 +182,7 @@ def test_a_nonsense_setting_is_one_line(r3, tmp_path, flag):
     assert (status, log.count("\n")) == (2, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "stop"), [("plus", 20), ("plus", 34), ("plus", 47), ("adam", 2), ("adam", 5)]
 )

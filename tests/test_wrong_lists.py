@@ -26,6 +26,7 @@ def share_of_places(lists, steps):
     return np.mean([item.partition("-")[2] in steps for own in lists for item in names(own)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_unsold_items_are_not_new_and_new_ones_get_half_an_average_items_places(seed):
     model, sessions = trained(seed), [[item] for item in ROWS.item]
@@ -40,6 +41,7 @@ def test_unsold_items_are_not_new_and_new_ones_get_half_an_average_items_places(
     assert shares[1] > 0.5 * promised  # In a session the next items are too certain to yield.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("item", ["3-25", "3-7", "made up"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_five_one_row_accounts_start_no_craze(seed, item):
@@ -51,6 +53,7 @@ def test_five_one_row_accounts_start_no_craze(seed, item):
     assert after - before < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 def test_rows_with_no_time_do_no_harm(seed):
     rows = ROWS[ROWS.item != "craze"][["user", "item", "time"]]
