@@ -54,12 +54,13 @@ def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
     items = rng.normal(size=(300, 2)) * [0.25, 0.5] + trait * [0.4, 0]
     spread = np.where(np.arange(600) < 300, 0.3, 0.6)[rows.user_rows]
     targets = ridge.predict(users, items, rows) + spread * rng.normal(size=len(rows))
-    solved = sampler.Chain(sampler.Solves(sweeps=80, user_noise=2.0), rows, 1, [0]).run(
+    solved = sampler.Chain(sampler.Solves(user_noise=2.0), rows, 1, [0]).run(
         rows,
         targets,
         {side: ridge.Regressions(rows, side, targets) for side in SIDES},
         PriorFeatures.joined([{"item": trait}, {"item": useless}], rows),
         checkpoints.Checkpoint("none", writes=False),
+        sweeps=80,
     )
     assert solved.user.variance[0] == pytest.approx(0.6**2, rel=0.15)
     assert solved.item.variance[0] == pytest.approx(0.25**2, rel=0.2)

@@ -151,7 +151,9 @@ class _Trial:
         self._settings, self._data, self._seed, self.priors = settings, data, seed, used
         units, train, validation = problem.units, data.train, data.validation
         self._chain = self._new_chain(0)
-        solution = self._solve(problem, [self._chain], "first")
+        self._ids = len(train.users) + len(train.items)
+        first, _ = settings.solves.counts(self._ids)
+        solution = self._solve(problem, {self._chain: first}, "first")
         self._calibration, predicted = calibration.fit(
             validation,
             units.apply(validation.ratings),
@@ -168,7 +170,8 @@ class _Trial:
         solves, rank = self._settings.solves, self._settings.rank
         return sampler.Chain(solves, self._data.train, rank, [self._seed, number])
 
-    def _solve(self, problem: _Problem, chains: Sequence[sampler.Chain], stage: str) -> _Solution:
+    def _solve(self, problem: _Problem, chains: dict[sampler.Chain, int], stage: str) -> _Solution:
+        """Runs each chain for its number of sweeps."""
         ratings, scale = problem.ratings, self._data.scale
         each_prior = [problem.features[id(prior)] for prior in self.priors]
         features = prior_features.PriorFeatures.joined(each_prior, ratings)
@@ -176,10 +179,12 @@ class _Trial:
         sample = [arrays.digest(values[:100]) for values in features.values.values()]
         about = self._settings, self._data.fingerprint, self._seed, sample, stage
         draws = []
-        for number, chain in enumerate(chains):
+        for number, (chain, sweeps) in enumerate(chains.items()):
             checkpoint = checkpoints.Checkpoint(cache_keys.for_checkpoint(*about, number))
             draws.append(
-                chain.run(ratings, problem.targets, problem.regressions, features, checkpoint)
+                chain.run(
+                    ratings, problem.targets, problem.regressions, features, checkpoint, sweeps
+                )
             )
         draw = sampler.mean_of(draws)
         residuals = problem.targets - ridge.predict(draw.user.vectors, draw.item.vectors, ratings)
@@ -203,8 +208,9 @@ class _Trial:
         """Solves the final rows with this chain and any fresh ones, and calibrates the tables."""
         ratings, fitted = self._data.final, self._calibration
         problem = _Problem(ratings, self.priors)
-        fresh = self._settings.solves.fresh_chains(len(ratings.users) + len(ratings.items))
-        chains = [self._chain, *map(self._new_chain, range(1, 1 + fresh))]
+        solves = self._settings.solves
+        (first, more), fresh = solves.counts(self._ids), solves.fresh_chains(self._ids)
+        chains = {self._chain: more} | {self._new_chain(1 + n): first + more for n in range(fresh)}
         solution, tables, halves = self._solve(problem, chains, "refit"), {}, {}
         for side in SIDES:
             draw, gains = solution.draw.side(side), fitted.gains[side]

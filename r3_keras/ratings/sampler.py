@@ -32,9 +32,9 @@ class Solves:
     """Settings of the exact solves.
 
     Attributes:
-        sweeps: Sweeps of the first fit; the refit takes half as many more. By default they are
-            64, falling to 48 with many IDs, where each sweep is dearer; and with few IDs, the
-            refit also averages some fresh chains of that length.
+        sweeps: Sweeps of the first fit; the refit takes half as many more. By default each takes
+            70, falling to 48 and 24 with many IDs, where a sweep is dearer. With few IDs, the
+            refit also averages in some fresh chains.
         user_noise: How many ratings it takes to half believe that a user is more or less erratic
             than others. None gives all users one noise level.
         average: Averages the sweeps after the first third. Otherwise the last one stands.
@@ -48,17 +48,19 @@ class Solves:
         errors.at_least(2, sweeps=self.sweeps)
         errors.at_least(1.0, user_noise=self.user_noise)
 
-    def length(self, ids: int) -> int:
-        """The sweeps of a new chain, for this many users and items."""
-        return self.sweeps or min(max(64 * 12_000 // ids, 48), 64)
+    def counts(self, ids: int) -> tuple[int, int]:
+        """The sweeps of the first fit and of the refit, for this many users and items."""
+        if self.sweeps:
+            return self.sweeps, self.sweeps // 2
+        return min(max(840_000 // ids, 48), 70), min(max(2_000_000 // ids, 24), 70)
 
     def fresh_chains(self, ids: int) -> int:
-        """How many new chains the refit runs beside the one that it continues.
+        """How many new chains the refit runs, each as long as the one that it continues.
 
-        A chain stays near one solution for hundreds of sweeps, so several short ones make a more
-        accurate mean than one long one. A fifth would gain little.
+        A chain stays near one solution for hundreds of sweeps, so three of 140 make a more accurate
+        mean than one long one. Much shorter ones have not yet learned their priors.
         """
-        return min(50_000 // ids, 3) if self.average and not self.sweeps else 0
+        return min(25_000 // ids, 2) if self.average and not self.sweeps else 0
 
 
 @dataclasses.dataclass(eq=False)
@@ -147,10 +149,10 @@ class Chain:
         regressions: dict[str, ridge.Regressions],
         features: PriorFeatures,
         checkpoint: checkpoints.Checkpoint,
+        sweeps: int,
     ) -> Draw:
         """Continues the chain on these rows, and returns its means over the sweeps."""
-        length = self._settings.length(len(rows.users) + len(rows.items))
-        sweeps, burn_in = (length // 2, length // 16) if self._runs else (length, length // 3)
+        burn_in = sweeps // (8 if self._runs else 3)
         burn_in = burn_in if self._settings.average else sweeps - 1
         self._runs += 1
         steps = {side: _Step(regressions[side], side, features) for side in SIDES}
