@@ -54,13 +54,12 @@ def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
     items = rng.normal(size=(300, 2)) * [0.25, 0.5] + trait * [0.4, 0]
     spread = np.where(np.arange(600) < 300, 0.3, 0.6)[rows.user_rows]
     targets = ridge.predict(users, items, rows) + spread * rng.normal(size=len(rows))
-    solved = sampler.Chain(sampler.Solves(user_noise=2.0), rows, 1, [0]).run(
+    solved = sampler.Chain(sampler.Solves(sweeps=80, user_noise=2.0), rows, 1, 0).run(
         rows,
         targets,
         {side: ridge.Regressions(rows, side, targets) for side in SIDES},
         PriorFeatures.joined([{"item": trait}, {"item": useless}], rows),
         checkpoints.Checkpoint("none", writes=False),
-        sweeps=80,
     )
     assert solved.user.variance[0] == pytest.approx(0.6**2, rel=0.15)
     assert solved.item.variance[0] == pytest.approx(0.25**2, rel=0.2)
@@ -69,30 +68,6 @@ def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
     assert solved.item.shrink[1, 0] > 10 * solved.item.shrink[0, 0]
     levels = np.sqrt(solved.noise / solved.weights).reshape(2, -1).mean(axis=1)
     assert levels == pytest.approx([0.3, 0.6], rel=0.07)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_chains_that_differ_only_in_their_axes_average_to_the_same_model(seed):
-    rng = np.random.default_rng(seed)
-    vectors, maps = rng.normal(size=(2, 30, 4)), rng.normal(size=(2, 5, 4))
-
-    def draw(order, signs):
-        user, item = (
-            sampler.SideDraw(
-                own[:, order] * signs,
-                np.arange(1.0, 5)[order],
-                to[:, order] * signs,
-                np.ones((1, 4)),
-            )
-            for own, to in zip(vectors, maps, strict=True)
-        )
-        return sampler.Draw(user, item, 0.7, np.ones(30))
-
-    first = draw([0, 1, 2, 3], 1)
-    mean = sampler.mean_of([first, draw([0, 3, 1, 2], [1, -1, 1, -1]), draw([0, 2, 1, 3], 1)])
-    for side in SIDES:
-        for name, values in vars(mean.side(side)).items():
-            np.testing.assert_allclose(values, getattr(first.side(side), name), atol=1e-5)
 
 
 def test_habits_by_hand():

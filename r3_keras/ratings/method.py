@@ -150,10 +150,8 @@ class _Trial:
     ) -> None:
         self._settings, self._data, self._seed, self.priors = settings, data, seed, used
         units, train, validation = problem.units, data.train, data.validation
-        self._chain = self._new_chain(0)
-        self._ids = len(train.users) + len(train.items)
-        first, _ = settings.solves.counts(self._ids)
-        solution = self._solve(problem, {self._chain: first}, "first")
+        self._chain = sampler.Chain(settings.solves, train, settings.rank, seed)
+        solution = self._solve(problem, "first")
         self._calibration, predicted = calibration.fit(
             validation,
             units.apply(validation.ratings),
@@ -166,27 +164,18 @@ class _Trial:
         self._spread = spread.fit(validation, predicted, solution.columns, data.scale, units.std)
         self.rmse = metrics.rmse(predicted - validation.ratings) if len(validation) else None
 
-    def _new_chain(self, number: int) -> sampler.Chain:
-        solves, rank = self._settings.solves, self._settings.rank
-        return sampler.Chain(solves, self._data.train, rank, [self._seed, number])
-
-    def _solve(self, problem: _Problem, chains: dict[sampler.Chain, int], stage: str) -> _Solution:
-        """Runs each chain for its number of sweeps."""
+    def _solve(self, problem: _Problem, stage: str) -> _Solution:
         ratings, scale = problem.ratings, self._data.scale
         each_prior = [problem.features[id(prior)] for prior in self.priors]
         features = prior_features.PriorFeatures.joined(each_prior, ratings)
         # Two encoders can share a name, so the key takes what they gave.
         sample = [arrays.digest(values[:100]) for values in features.values.values()]
-        about = self._settings, self._data.fingerprint, self._seed, sample, stage
-        draws = []
-        for number, (chain, sweeps) in enumerate(chains.items()):
-            checkpoint = checkpoints.Checkpoint(cache_keys.for_checkpoint(*about, number))
-            draws.append(
-                chain.run(
-                    ratings, problem.targets, problem.regressions, features, checkpoint, sweeps
-                )
-            )
-        draw = sampler.mean_of(draws)
+        key = cache_keys.for_checkpoint(
+            self._settings, self._data.fingerprint, self._seed, sample, stage
+        )
+        draw = self._chain.run(
+            ratings, problem.targets, problem.regressions, features, checkpoints.Checkpoint(key)
+        )
         residuals = problem.targets - ridge.predict(draw.user.vectors, draw.item.vectors, ratings)
         centres = habits.centres(ratings, residuals, scale) if self._settings.habits else None
         columns = {
@@ -205,13 +194,10 @@ class _Trial:
         return _Solution(draw, features.groups, columns, centres)
 
     def refit(self) -> RatingsPart:
-        """Solves the final rows with this chain and any fresh ones, and calibrates the tables."""
+        """Continues the chain on the final rows, and folds the calibration into tables."""
         ratings, fitted = self._data.final, self._calibration
         problem = _Problem(ratings, self.priors)
-        solves = self._settings.solves
-        (first, more), fresh = solves.counts(self._ids), solves.fresh_chains(self._ids)
-        chains = {self._chain: more} | {self._new_chain(1 + n): first + more for n in range(fresh)}
-        solution, tables, halves = self._solve(problem, chains, "refit"), {}, {}
+        solution, tables, halves = self._solve(problem, "refit"), {}, {}
         for side in SIDES:
             draw, gains = solution.draw.side(side), fitted.gains[side]
             tables[side] = calibration.table(

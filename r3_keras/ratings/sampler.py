@@ -11,7 +11,6 @@ variance. A group of features that does not help, such as useless text, gets a v
 """
 
 import dataclasses
-from collections.abc import Sequence
 
 import numpy as np
 from absl import logging
@@ -32,12 +31,11 @@ class Solves:
     """Settings of the exact solves.
 
     Attributes:
-        sweeps: Sweeps of the first fit; the refit takes half as many more. By default each takes
-            70, falling to 48 and 24 with many IDs, where a sweep is dearer. With few IDs, the
-            refit also averages in some fresh chains.
+        sweeps: Sweeps of the first fit; the refit takes half as many more. By default they
+            take 80 and 200, falling to 48 and 24 with many IDs, where each sweep is dearer.
         user_noise: How many ratings it takes to half believe that a user is more or less erratic
             than others. None gives all users one noise level.
-        average: Averages the sweeps after the first third. Otherwise the last one stands.
+        average: Averages the sweeps after the first quarter. Otherwise the last one stands.
     """
 
     sweeps: int | None = None
@@ -49,18 +47,13 @@ class Solves:
         errors.at_least(1.0, user_noise=self.user_noise)
 
     def counts(self, ids: int) -> tuple[int, int]:
-        """The sweeps of the first fit and of the refit, for this many users and items."""
+        """The sweeps of the first fit and of the refit, for this many users and items.
+
+        The refit's are the ones that the model averages, so more of them make it more accurate.
+        """
         if self.sweeps:
             return self.sweeps, self.sweeps // 2
-        return min(max(840_000 // ids, 48), 70), min(max(2_000_000 // ids, 24), 70)
-
-    def fresh_chains(self, ids: int) -> int:
-        """How many new chains the refit runs, each as long as the one that it continues.
-
-        A chain stays near one solution for hundreds of sweeps, so three of 140 make a more accurate
-        mean than one long one. Much shorter ones have not yet learned their priors.
-        """
-        return min(25_000 // ids, 2) if self.average and not self.sweeps else 0
+        return min(max(80 * 10_000 // ids, 48), 80), min(max(200 * 10_000 // ids, 24), 200)
 
 
 @dataclasses.dataclass(eq=False)
@@ -103,33 +96,10 @@ def on_items(weights: Array, influence: Array) -> Array:
     return np.minimum(weights, _MOST_WEIGHT) * influence
 
 
-def mean_of(draws: Sequence[Draw]) -> Draw:
-    """The mean of several chains' draws.
-
-    Turning both sides' factors alike changes no rating, and each chain has axes of its own. So
-    each is first turned to match the first (orthogonal Procrustes).
-    """
-
-    def turned(draw: Draw) -> Arrays:
-        pairs = [(draw.side(side).vectors, draws[0].side(side).vectors) for side in SIDES]
-        left, _, right = np.linalg.svd(sum(a[:, 1:].T @ b[:, 1:] / len(a) for a, b in pairs))
-        turn = np.eye(1 + len(left), dtype=np.float32)  # The offsets stay.
-        turn[1:, 1:] = left @ right
-        user, item = (
-            SideDraw(own.vectors @ turn, own.variance @ turn**2, own.map @ turn, own.shrink)
-            for own in (draw.user, draw.item)
-        )
-        return serialiser.to_arrays(dataclasses.replace(draw, user=user, item=item))
-
-    each = [serialiser.to_arrays(draws[0]), *map(turned, draws[1:])]
-    means = {name: np.mean([own[name] for own in each], axis=0) for name in each[0]}
-    return serialiser.from_arrays(Draw, means)
-
-
 class Chain:
     """The sampler's state, which carries over from the first fit to the refit."""
 
-    def __init__(self, settings: Solves, rows: Events, rank: int, seed: Sequence[int]) -> None:
+    def __init__(self, settings: Solves, rows: Events, rank: int, seed: int) -> None:
         self._settings, self._seed, self._runs = settings, seed, 0
         rng, none = np.random.default_rng(seed), np.empty((0, rank + 1))
         user, item = (
@@ -149,10 +119,10 @@ class Chain:
         regressions: dict[str, ridge.Regressions],
         features: PriorFeatures,
         checkpoint: checkpoints.Checkpoint,
-        sweeps: int,
     ) -> Draw:
         """Continues the chain on these rows, and returns its means over the sweeps."""
-        burn_in = sweeps // (8 if self._runs else 3)
+        first, refit = self._settings.counts(len(rows.users) + len(rows.items))
+        sweeps, burn_in = (refit, first // 16) if self._runs else (first, first // 4)
         burn_in = burn_in if self._settings.average else sweeps - 1
         self._runs += 1
         steps = {side: _Step(regressions[side], side, features) for side in SIDES}
@@ -170,7 +140,7 @@ class Chain:
             )
 
         for sweep in progress.of_steps(range(first, sweeps), "sweeps"):
-            rng, means = np.random.default_rng([*self._seed, self._runs, sweep]), {}
+            rng, means = np.random.default_rng([self._seed, self._runs, sweep]), {}
             for side, step in steps.items():
                 weights = draw.weights if side == "user" else on_items(draw.weights, influence)
                 means[f"{side}.vectors"] = step(draw, weights / draw.noise, rng)
