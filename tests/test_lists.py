@@ -20,6 +20,7 @@ from r3_keras.lists import (
     held_out,
     inputs,
     item_knn,
+    method,
     network,
     popularity,
     recent,
@@ -200,6 +201,21 @@ def test_compiled_steps_train_the_same_lists(rows, monkeypatch):
     plain = vectors()
     monkeypatch.setattr(steps, "MIN_ROWS_FOR_XLA", 0)
     np.testing.assert_allclose(vectors(), plain, atol=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_useful", [True, False])
+def test_a_trial_that_starts_far_behind_is_dropped(is_useful, monkeypatch, caplog):
+    rng, kinds = np.random.default_rng(0), np.repeat(np.arange(1000) % 30, 4)
+    items = kinds + 30 * rng.integers(0, 50, len(kinds))
+    rows = pd.DataFrame({"user": np.repeat(np.arange(1000), 4), "item": items})
+    told = np.arange(1500) % 30 if is_useful else rng.integers(0, 30, 1500)
+    catalogue = pd.DataFrame({"item": range(1500), "kind": [f"k{kind}" for kind in told]})
+    monkeypatch.setattr(method, "_FEW_ROWS", 0)
+    caplog.set_level("INFO", "absl")
+    model = r3_keras.train(rows, items=catalogue, lists=r3_keras.Lists(epochs=2))
+    second_epochs = re.findall("epoch 2: .*validation", caplog.text)
+    assert (len(second_epochs), model.facts.lists.uses_fields) == (2 - is_useful, is_useful)
 
 
 def test_sampled_negatives_stand_for_the_whole_catalogue():

@@ -113,6 +113,10 @@ def beside_sasrec(request: timing.Request) -> reports.Table:
     least = "at least " * ("is_cut" in fitted.best)
     cells += [f"{timing.show(seconds)}, {epoch} epochs", f"{theirs:.4f}"]
     cells.append(f"{least}{seconds / ours[0]:.1f}×")
-    notes = ["Ours is the median of three runs. SASRec is stopped after 12 times that."]
+    notes = [
+        "Ours is the median of three runs. SASRec is stopped after 12 times that.",
+        "Our lists are for the newest row's time, which may be years after a test row. "
+        "`make ranking` compares the two on equal terms.",
+    ]
     header = ["r3 train", "Our NDCG@10", "SASRec", "Its NDCG@10", "Ratio of times"]
     return reports.Table(f"Training on {request.name}", header, [cells], notes)

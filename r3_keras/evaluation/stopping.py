@@ -23,11 +23,12 @@ class Resumable(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """How many `epochs` ran, which was the best (from 1), and its validation loss."""
+    """How many `epochs` ran, which was the best (from 1), its validation loss, and the first's."""
 
     epochs: int
     best_epoch: int
     loss: float | None
+    first_loss: float
 
 
 def until_no_gain(
@@ -38,6 +39,7 @@ def until_no_gain(
     patience: int,
     checkpoint: checkpoints.Checkpoint,
     least_gain: float = 0.0,
+    loss_to_beat: float = np.inf,
     is_stopped: Callable[[], bool] = bool,
 ) -> Outcome:
     """Runs epochs until `patience` of them bring no lower loss, and restores the best.
@@ -50,6 +52,7 @@ def until_no_gain(
         patience: See above.
         checkpoint: Where the state is kept between epochs.
         least_gain: The share by which those epochs together must lower the loss to count.
+        loss_to_beat: If the first epoch's loss is higher, no other runs.
         is_stopped: Whether something else has ended the fit.
     """
     losses: list[float] = []  # NaN with no validation.
@@ -70,7 +73,7 @@ def until_no_gain(
         return now | arrays.prefixed("best", best) | {"losses": np.array(losses)}
 
     for number in progress.of_steps(range(len(losses), epochs), "epochs, at most"):
-        if is_flat() or is_stopped():
+        if is_flat() or is_stopped() or (losses and losses[0] > loss_to_beat):
             break
         loss = epoch(number)
         if loss is not None and loss < min(losses, default=np.inf):
@@ -79,4 +82,5 @@ def until_no_gain(
         checkpoint.save(len(losses), state)
     if best:
         fit.restore(best)
-    return Outcome(len(losses), len(losses) - since_best(), min(losses) if best else None)
+    lowest, first = min(losses) if best else None, losses[0] if losses else np.nan
+    return Outcome(len(losses), len(losses) - since_best(), lowest, first)

@@ -25,9 +25,16 @@ if TYPE_CHECKING:  # Keras takes its memory only once the ratings are done.
     from r3_keras.network import keras
 
 
+# With fewer rows, an epoch is a few noisy steps.
+_FEW_ROWS = 20_000
+# A trial without the text or the fields is dropped if its first epoch's NDCG is under this share of
+# the one with them. A source that gives such a lead is no noise.
+_CLOSE_ENOUGH = 0.97
+
+
 def patience_for(rows: int) -> int:
-    """Epochs without a gain before stopping. On small data an epoch is a few noisy steps."""
-    if rows < 20_000:
+    """Epochs without a gain before stopping."""
+    if rows < _FEW_ROWS:
         return 3
     return 2 if rows < 500_000 else 1
 
@@ -55,12 +62,14 @@ class _Trial:
         snapshot: Its weights and Adam's state.
         best_epoch: Where it was stopped.
         loss: Its mean loss on the validation requests.
+        first_ndcg: Its NDCG on them after one epoch.
     """
 
     sources: Sources
     snapshot: Arrays
     best_epoch: int
     loss: float
+    first_ndcg: float
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -154,26 +163,29 @@ class Lists:
         """Trains with every source, then without the text, then without the fields."""
         start = trainer.adam.snapshot()
 
-        def trial(sources: Sources) -> _Trial:
+        def trial(sources: Sources, first_ndcg: float = 0.0) -> _Trial:
             machine.release_memory()
             trainer.adam.restore(start)
-            best_epoch = trainer.until_no_gain(
+            outcome = trainer.until_no_gain(
                 inputs,
                 sources,
                 requests,
                 epochs=self.epochs,
                 patience=self.patience or patience_for(len(data.final)),
+                first_ndcg=first_ndcg,
                 key=cache_keys.for_checkpoint(self, data.fingerprint, seed, sources, "first"),
                 callbacks=callbacks,
             )
             loss = requests.network_loss(trainer.tables(inputs, sources)) if len(requests) else 0
             logging.info("Validation loss of the lists with %s: %.4f nats.", sources, loss)
-            return _Trial(sources, trainer.adam.snapshot(), best_epoch, loss)
+            snapshot = trainer.adam.snapshot()
+            return _Trial(sources, snapshot, outcome.best_epoch, loss, -outcome.first_loss)
 
         best = trial(inputs.sources)
         if tries_sources and len(requests):
             for name in (name for name, is_offered in vars(inputs.sources).items() if is_offered):
-                without = trial(dataclasses.replace(best.sources, **{name: False}))
+                bar = _CLOSE_ENOUGH * best.first_ndcg if len(data.final) >= _FEW_ROWS else 0.0
+                without = trial(dataclasses.replace(best.sources, **{name: False}), bar)
                 best = min(without, best, key=lambda candidate: candidate.loss)
         return best
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from r3_keras.data.holdout import Holdout
+from r3_keras.evaluation import stopping
 from r3_keras.lists import batches, network, reranker
 from r3_keras.lists.embedding import Embedding
 from r3_keras.lists.inputs import Inputs, Sources
@@ -71,10 +72,14 @@ class Training:
         *,
         epochs: int,
         patience: int,
+        first_ndcg: float,
         key: str,
         callbacks: Sequence[keras.callbacks.Callback],
-    ) -> int:
-        """Trains with early stopping, and returns the best epoch. With no validation, one runs."""
+    ) -> stopping.Outcome:
+        """Trains with early stopping, by a loss that is minus the validation NDCG.
+
+        Only one epoch runs if that falls short of `first_ndcg`, or if there is no validation.
+        """
 
         def judge(losses: Array) -> tuple[float | None, str, dict[str, float]]:
             if not len(validation):
@@ -94,9 +99,10 @@ class Training:
             seed=2 * self._seed,
             length=source.steps,
             least_gain=_MIN_GAIN,
+            loss_to_beat=-first_ndcg,
             callbacks=callbacks,
             checkpoint=self._checkpoint(key),
-        ).best_epoch
+        )
 
     def anneal(
         self, inputs: Inputs, sources: Sources, *, epochs: int, repeated: Array, key: str

@@ -28,6 +28,7 @@ def fit(
     checkpoint: checkpoints.Checkpoint,
     length: int,
     least_gain: float = 0.0,
+    loss_to_beat: float = np.inf,
     anneal: bool = False,
     callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> stopping.Outcome:
@@ -44,6 +45,7 @@ def fit(
             state it cannot hold.
         length: The batches of an epoch.
         least_gain: See `stopping.until_no_gain`.
+        loss_to_beat: The same.
         anneal: Lets the learning rate fall to near 0 by the last step.
         callbacks: Keras's. Their model is the objective.
     """
@@ -89,6 +91,7 @@ def fit(
             patience=patience,
             checkpoint=checkpoints.Checkpoint(None) if callbacks else checkpoint,
             least_gain=least_gain,
+            loss_to_beat=loss_to_beat,
             is_stopped=lambda: objective.stop_training,
         )
     finally:
