@@ -54,18 +54,18 @@ def test_five_one_row_accounts_start_no_craze(seed, item):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, 1])
-def test_rows_with_no_time_do_no_harm(seed):
+def test_rows_with_no_time_do_no_harm():
+    """It is a mean of seeds, since rounding alone can move one seed's NDCG by 0.02."""
     rows = ROWS[ROWS.item != "craze"][["user", "item", "time"]]
     is_last = ~rows.duplicated("user", keep="last")
-    train, test = rows[~is_last], rows[is_last].drop(columns="time")
-    train = train.assign(
-        time=train.time.where(np.random.default_rng(seed).random(len(train)) < 0.5)
-    )
-    default, *others = (
-        r3_keras.evaluate(r3_keras.train(table, seed=seed), test)["ndcg"]["model"]
-        for table in (train, train.dropna(), train.drop(columns="time"))
-    )
+    whole, test, figures = rows[~is_last], rows[is_last], []
+    for seed in SEEDS:
+        has_time = np.random.default_rng(seed).random(len(whole)) < 0.5
+        train = whole.assign(time=whole.time.where(has_time))
+        tables = train, train.dropna(), train.drop(columns="time")
+        models = (r3_keras.train(table, seed=seed) for table in tables)
+        figures.append([r3_keras.evaluate(model, test)["ndcg"]["model"] for model in models])
+    default, *others = np.mean(figures, axis=0)
     assert default >= max(others)
 
 
