@@ -124,6 +124,7 @@ class _Fitter:
             }
             self._layer = _Layer(examples)
             loss = self._layer(batch)
+            # Its steps are too few to win back the time that XLA takes to compile them.
             self._adam = steps.Trainer(
                 layers.objective(batch, loss, loss), _LEARNING_RATE, xla=False
             )
