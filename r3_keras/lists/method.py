@@ -163,7 +163,7 @@ class Lists:
         """Trains with every source, then without the text, then without the fields."""
         start = trainer.adam.snapshot()
 
-        def trial(sources: Sources, first_ndcg: float = 0.0) -> _Trial:
+        def trial(sources: Sources, ndcg_to_beat: float = 0.0) -> _Trial:
             machine.release_memory()
             trainer.adam.restore(start)
             outcome = trainer.until_no_gain(
@@ -172,7 +172,7 @@ class Lists:
                 requests,
                 epochs=self.epochs,
                 patience=self.patience or patience_for(len(data.final)),
-                first_ndcg=first_ndcg,
+                ndcg_to_beat=ndcg_to_beat,
                 key=cache_keys.for_checkpoint(self, data.fingerprint, seed, sources, "first"),
                 callbacks=callbacks,
             )

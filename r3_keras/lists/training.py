@@ -72,13 +72,13 @@ class Training:
         *,
         epochs: int,
         patience: int,
-        first_ndcg: float,
+        ndcg_to_beat: float,
         key: str,
         callbacks: Sequence[keras.callbacks.Callback],
     ) -> stopping.Outcome:
         """Trains with early stopping, by a loss that is minus the validation NDCG.
 
-        Only one epoch runs if that falls short of `first_ndcg`, or if there is no validation.
+        Only one epoch runs if that falls short of `ndcg_to_beat`, or if there is no validation.
         """
 
         def judge(losses: Array) -> tuple[float | None, str, dict[str, float]]:
@@ -99,7 +99,7 @@ class Training:
             seed=2 * self._seed,
             length=source.steps,
             least_gain=_MIN_GAIN,
-            loss_to_beat=-first_ndcg,
+            loss_to_beat=-ndcg_to_beat,
             callbacks=callbacks,
             checkpoint=self._checkpoint(key),
         )
