@@ -63,10 +63,14 @@ def test_rows_with_no_time_do_no_harm():
         has_time = np.random.default_rng(seed).random(len(whole)) < 0.5
         train = whole.assign(time=whole.time.where(has_time))
         tables = train, train.dropna(), train.drop(columns="time")
-        models = (r3_keras.train(table, seed=seed) for table in tables)
+        models = [r3_keras.train(table, seed=seed) for table in tables]
         figures.append([r3_keras.evaluate(model, test)["ndcg"]["model"] for model in models])
-    default, *others = np.mean(figures, axis=0)
-    assert default >= max(others)
+        # Only a model with times gains from a request's time, so it must also win without that.
+        asked_now = r3_keras.evaluate(models[0], test.drop(columns="time"))["ndcg"]["model"]
+        figures[-1].append(asked_now)
+    default, without_rows, without_times, default_now = np.mean(figures, axis=0)
+    assert default >= max(without_rows, without_times)
+    assert default_now >= without_times
 
 
 def test_a_new_user_with_many_rows_on_new_items_is_folded_in(shop):
