@@ -7,7 +7,7 @@ import pytest
 
 import r3_keras
 from r3_keras.api.plan import Plan
-from r3_keras.data import facts
+from r3_keras.data import facts, holdout
 from r3_keras.evaluation import metrics
 from r3_keras.network import devices
 from r3_keras.paper import method
@@ -129,8 +129,18 @@ def test_text_is_kept_only_where_it_wins_on_validation(quick):
         assert kept == (report["rmse_with_text"] < report["rmse_without_text"])
         if not kept:
             break
-    plain = train_ratings(frame, preset=quick, regularizers=quick.regularizers[:1], seed=seed)
+    plain = train_ratings(frame, preset=quick, regularizers=quick.regularizers[:-1], seed=seed)
     assert np.array_equal(shuffled.ratings.item_table, plain.ratings.item_table)
+
+
+def test_a_large_log_keeps_its_text_without_a_second_fit(quick, monkeypatch, caplog):
+    monkeypatch.setattr(holdout, "_MANY_ROWS", 5000)
+    frame = r3_keras.Sample(rows=9000, users=2600, items=300, words=200, signal=0).table()
+    with caplog.at_level("INFO"):
+        info = r3_keras.train(frame, preset=quick, lists=r3_keras.Lists(epochs=1)).info
+    assert (info["uses_text"], info["lists"]["uses_text"]) == (True, True)
+    assert caplog.text.count("Validation loss of the lists") == 1
+    assert "without the text" not in caplog.text
 
 
 @pytest.mark.slow

@@ -10,6 +10,9 @@ from r3_keras.numerics.arrays import Array
 if TYPE_CHECKING:  # It loads SciPy.
     from r3_keras.data.item_features import ItemFeatures
 
+# A map of a few hundred features that is fitted to this many rows has next to no noise.
+_MANY_ROWS = 1_000_000
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Holdout:
@@ -46,6 +49,11 @@ class Holdout:
     def refits(self) -> bool:
         """Whether the finished model has more rows than `train`."""
         return len(self.final) > len(self.train)
+
+    @property
+    def may_overfit_sources(self) -> bool:
+        """Whether useless text or fields could do harm, so that a fit without them is worth it."""
+        return len(self.train) < _MANY_ROWS
 
     def without_refit(self) -> Holdout:
         """The same two parts, with no unused ID in the training rows' indexes."""

@@ -182,7 +182,7 @@ class Lists:
             return _Trial(sources, snapshot, outcome.best_epoch, loss, -outcome.first_loss)
 
         best = trial(inputs.sources)
-        if tries_sources and len(requests):
+        if tries_sources and data.may_overfit_sources and len(requests):
             for name in (name for name, is_offered in vars(inputs.sources).items() if is_offered):
                 bar = _CLOSE_ENOUGH * best.first_ndcg if len(data.final) >= _FEW_ROWS else 0.0
                 without = trial(dataclasses.replace(best.sources, **{name: False}), bar)

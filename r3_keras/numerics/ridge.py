@@ -55,10 +55,9 @@ class Regressions:
         self.size = size
         self._chunks = []
         for part in arrays.slices(size, min(_CHUNK, max(size // 2 + 1, 512))):
-            chunk = values[part]
-            pattern = sparse.csr_array(
-                (np.ones_like(chunk.data), chunk.indices, chunk.indptr), chunk.shape
-            )
+            # In the order of the other side, whose large table is then read from end to end.
+            chunk = values[part].tocsc().tocoo()
+            pattern = sparse.coo_array((np.ones_like(chunk.data), chunk.coords), chunk.shape)
             self._chunks.append((part, chunk, pattern))
 
     def solve(
@@ -91,7 +90,7 @@ class Regressions:
         means = np.empty((self.size, width), np.float32)
         draws = means if noise is None else np.empty_like(means)
 
-        def work(chunk: tuple[slice, sparse.csr_array, sparse.csr_array]) -> None:
+        def work(chunk: tuple[slice, sparse.coo_array, sparse.coo_array]) -> None:
             part, values, pattern = chunk
             sums = np.ascontiguousarray((pattern @ products).T)
             gram, right = sums[:-width], sums[-width:]

@@ -70,6 +70,7 @@ def _predict(weights: Array, slopes: Array, design: Array) -> Array:
 def _least_squares(design: Array, targets: Array, neutral: Array, bend: bool) -> list[Array]:
     """The weights and the link's slopes, which stay 1 unless `bend`."""
     count, pieces = len(neutral), len(link.BENDS)
+    starts, ends = link.KNOTS[:-1, None], link.KNOTS[1:, None]
 
     def residuals(point: Array) -> Array:
         return _predict(point[:count], point[count:], design) - targets
@@ -79,7 +80,7 @@ def _least_squares(design: Array, targets: Array, neutral: Array, bend: bool) ->
         slopes = point[count:][np.searchsorted(link.KNOTS[1:-1], scores)]
         by_slope = np.zeros((pieces, len(scores)))
         if bend:
-            by_slope = np.array([link.through_zero(scores, bends) for bends in link.BENDS.T])
+            by_slope = np.clip(scores, starts, ends) - np.clip(0, starts, ends)
         jacobian = np.column_stack([design * slopes[:, None], by_slope.T])
         return 2 * jacobian.T @ residuals(point), 2 * jacobian.T @ jacobian
 

@@ -20,7 +20,7 @@ from r3_keras.ratings.solver import Solver, SolverSide
 from r3_keras.storage import cache_keys, checkpoints, folder
 from r3_keras.text import corpus
 
-PRIORS = (priors.CoRatingPrior(), priors.TextPrior())
+PRIORS = (priors.CoRatingPrior(), priors.TimePrior(), priors.TextPrior())
 # Sampling leaves a little noise in the map of a useless prior, so these must earn their place: the
 # name of each, its class, and the validation rows that it takes to judge it. Fewer than 2,000
 # cannot tell a fit with text from one without, and would drop useful text.
@@ -87,7 +87,7 @@ def _best_trial(settings: Plus, data: Holdout, seed: int) -> tuple[_Trial, facts
     problem = _Problem(data.train, offered)
     best = _Trial(settings, data, seed, [p for p in offered if problem.features[id(p)]], problem)
     figures: dict[str, float | None] = {}
-    for name, kind, min_rows in _JUDGED:
+    for name, kind, min_rows in _JUDGED if data.may_overfit_sources else ():
         fewer = [prior for prior in best.priors if not isinstance(prior, kind)]
         if len(fewer) < len(best.priors) and len(validation) >= min_rows:
             other = _Trial(settings, data, seed, fewer, problem)

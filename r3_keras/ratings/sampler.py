@@ -32,7 +32,7 @@ class Solves:
 
     Attributes:
         sweeps: Sweeps of the first fit; the refit takes half as many more. By default they
-            take 80 and 200, falling to 48 and 24 with many IDs, where each sweep is dearer.
+            take 80 and 200, falling to 32 and 24 with many IDs, where each sweep is dearer.
         user_noise: How many ratings it takes to half believe that a user is more or less erratic
             than others. None gives all users one noise level.
         average: Averages the sweeps after the first quarter. Otherwise the last one stands.
@@ -53,7 +53,7 @@ class Solves:
         """
         if self.sweeps:
             return self.sweeps, self.sweeps // 2
-        return min(max(80 * 10_000 // ids, 48), 80), min(max(200 * 10_000 // ids, 24), 200)
+        return min(max(80 * 10_000 // ids, 32), 80), min(max(150 * 10_000 // ids, 24), 200)
 
 
 @dataclasses.dataclass(eq=False)

@@ -18,9 +18,11 @@ def of(tokens: tokens_module.Tokens, user_rows: Array) -> list[str]:
     pairs = np.empty(0, np.int64)  # Of a user and a word that is private so far.
     for rows in arrays.slices(len(user_rows), _REVIEWS_AT_A_TIME):
         ids, lengths = tokens.gather(rows)
-        places = np.flatnonzero(is_private[ids])
+        places = np.flatnonzero(is_private.take(ids))
         writers = user_rows[rows][np.searchsorted(np.cumsum(lengths), places, "right")]
         pairs = np.unique(np.append(pairs, writers * np.int64(words) + ids[places]))
         is_private &= np.bincount(pairs % words, minlength=words) < _MIN_USERS
         pairs = pairs[is_private[pairs % words]]
+        if not is_private.any():
+            break
     return ["" if hidden else w for w, hidden in zip(tokens.vocabulary, is_private, strict=True)]

@@ -50,7 +50,7 @@ class Tokens:
     def gather(self, rows: Array | slice, limit: int | None = None) -> tuple[Array, Array]:
         """The tokens of these reviews end to end, each cut at `limit`, and their lengths."""
         lengths = self.lengths[rows] if limit is None else np.minimum(self.lengths[rows], limit)
-        return self.ids[arrays.ranges(self.starts[rows], lengths)], lengths
+        return self.ids.take(arrays.ranges(self.starts[rows], lengths)), lengths
 
     def take(self, rows: Array) -> Tokens:
         """A selection of the reviews. No token is copied."""
