@@ -89,8 +89,7 @@ def recency(events: Events, half_life: float) -> Array:
     """Each row's weight, which halves as this share of the rows comes after it. The mean is 1."""
     if not events.has_times:
         return np.ones(len(events))
-    _, ticks, sizes = np.unique(events.sort_times, return_inverse=True, return_counts=True)
-    weights = (2 ** ((np.cumsum(sizes) / len(events) - 1) / half_life))[ticks]
+    weights = 2 ** ((events.shares_up_to() - 1) / half_life)
     return weights / weights.mean()
 
 
@@ -127,7 +126,7 @@ class _Ticks:
     @classmethod
     def of(cls, events: Events, half_lives: Array) -> _Ticks:
         weights = _row_weights(events)
-        times, of_rows = np.unique(events.sort_times, return_inverse=True)
+        times, of_rows = events.ticks
         elapsed = np.append(0, np.cumsum(np.bincount(of_rows, weights)))
         return cls(weights, times, of_rows, elapsed[:, None] * (np.log(2) / half_lives))
 
@@ -152,10 +151,12 @@ class Popularity:
         self._keys = np.append(-1, keys[order])  # By item, then tick. The first is before all.
         # The logarithm of each running count, with its decay so far undone.
         self._logs = np.zeros((len(self._keys), len(half_lives)), np.float32)
-        for column, decays in zip(self._logs.T, ticks.decays.T, strict=True):
+        item_rows, own_ticks = np.divmod(self._keys[1:], len(ticks.decays))
+        log_weights = np.log(ticks.weights.take(order))
+        for column, decays in zip(self._logs.T, ticks.decays.T.copy(), strict=True):
             # Each item starts so far above the last that one running sum serves them all.
-            shifts = events.item_rows[order] * (decays[-1] + _NEGLIGIBLE_LOG)
-            terms = np.log(ticks.weights[order]) + decays[ticks.of_rows[order] + 1]
+            shifts = item_rows * (decays[-1] + _NEGLIGIBLE_LOG)
+            terms = log_weights + decays[1:].take(own_ticks)
             column[1:] = np.logaddexp.accumulate(terms + shifts) - shifts
 
     def counts(self, item_rows: Array, times: Array) -> Array:

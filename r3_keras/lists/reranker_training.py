@@ -55,12 +55,18 @@ class _Scaling:
 
 
 class _Layer(keras.layers.Layer):
-    """[1]: the mean of -log p(relevant item). Its weights are those of standardised signals."""
+    """[1]: the mean of -log p(relevant item). Its weights are those of standardised signals.
+
+    Attributes:
+        varying: The signals of pairs that its batches hold. The others are constant in this log,
+            as half are in one of reviews, and have no weight.
+    """
 
     def __init__(self, examples: Examples, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self._pairs = _Scaling.of(examples.of_pairs, examples.is_valid)
         self._requests = _Scaling.of(examples.of_requests.T, np.ones(len(examples.is_valid), bool))
+        self.varying = np.union1d(np.flatnonzero(self._pairs.gain), [0])  # Never none.
         pairs, requests = len(signals.OF_PAIRS), len(signals.OF_REQUESTS)
         normal = keras.initializers.RandomNormal
         self.change = self.add_weight((pairs,), "zeros", name="change")
@@ -93,8 +99,13 @@ class _Layer(keras.layers.Layer):
         )
 
     def call(self, batch: dict[str, Tensor]) -> Tensor:
-        of_pairs = batch["of_pairs"]
-        scores = self.reranker().forward(of_pairs, of_pairs, batch["of_requests"], ops)
+        of_pairs, whole = batch["of_pairs"], self.reranker()
+        scores = dataclasses.replace(
+            whole,
+            linear=ops.take(whole.linear, self.varying),
+            cross=ops.take(whole.cross, self.varying, axis=1),
+            pair_kernel=ops.take(whole.pair_kernel, self.varying, axis=0),
+        ).forward(of_pairs, of_pairs, batch["of_requests"], ops)
         log_chances = ops.log_softmax(ops.where(batch["is_valid"], scores, -1e4), axis=1)
         loss = -ops.mean(ops.sum(batch["targets"] * log_chances, axis=1), keepdims=True)
         squares = sum(ops.sum(ops.square(weight)) for weight in self.trainable_weights)
@@ -110,19 +121,19 @@ class _Fitter:
     def __init__(self, examples: Examples, seed: int) -> None:
         self._examples, self._seed = examples, seed
         width = examples.is_valid.shape[1]
-        shapes = {
-            "of_pairs": ("float32", (len(signals.OF_PAIRS), _BATCH_SIZE, width)),
-            "of_requests": ("float32", (_BATCH_SIZE, len(signals.OF_REQUESTS))),
-            "is_valid": ("bool", (_BATCH_SIZE, width)),
-            "targets": ("float32", (_BATCH_SIZE, width)),
-            "l2": ("float32", (1,)),
-        }
         with steps.building(seed):
+            self._layer = _Layer(examples)
+            shapes = {
+                "of_pairs": ("float32", (len(self._layer.varying), _BATCH_SIZE, width)),
+                "of_requests": ("float32", (_BATCH_SIZE, len(signals.OF_REQUESTS))),
+                "is_valid": ("bool", (_BATCH_SIZE, width)),
+                "targets": ("float32", (_BATCH_SIZE, width)),
+                "l2": ("float32", (1,)),
+            }
             batch = {
                 name: keras.Input(batch_shape=shape, dtype=dtype, name=name)
                 for name, (dtype, shape) in shapes.items()
             }
-            self._layer = _Layer(examples)
             loss = self._layer(batch)
             # Its steps are too few to win back the time that XLA takes to compile them.
             self._adam = steps.Trainer(
@@ -144,7 +155,7 @@ class _Fitter:
             for drawn in order[: count * _BATCH_SIZE].reshape(count, -1):
                 counts = np.clip(examples.relevant_counts[drawn, None], 1, K, dtype=np.float32)
                 yield {
-                    "of_pairs": examples.of_pairs.take(drawn, axis=1),
+                    "of_pairs": examples.of_pairs[self._layer.varying[:, None], drawn],
                     "of_requests": examples.of_requests[drawn],
                     "is_valid": examples.is_valid[drawn],
                     "targets": examples.relevance[drawn] / counts**_BASKET_DISCOUNT,

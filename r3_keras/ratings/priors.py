@@ -72,10 +72,9 @@ class TimePrior:
             return {}
         debuts = np.full(len(rows.items), np.inf)
         np.minimum.at(debuts, rows.item_rows, rows.times)
-        _, ticks, sizes = np.unique(rows.times, return_inverse=True, return_counts=True)
         is_same_user = np.diff(rows.user_rows) == 0
         traits = (
-            arrays.starts_of(sizes)[ticks] / len(rows),  # A wrong date moves this only so far.
+            rows.shares_up_to(),
             np.log1p((rows.times - debuts[rows.item_rows]) / _WEEK),
             np.append(False, is_same_user & (np.diff(rows.times) < _SITTING)),
         )

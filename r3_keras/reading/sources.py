@@ -15,7 +15,7 @@ from absl import logging
 
 from r3_keras import errors
 from r3_keras.data import ids
-from r3_keras.numerics import arrays, progress
+from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.reading import (
     archives,
     columns,
@@ -167,7 +167,7 @@ def _parquet(source: io.BufferedReader, reading: options.Reading) -> Iterator[op
 
     def read(positions: list[int]) -> Iterator[list[pa.Array]]:
         wanted = [names[at] for at in positions]
-        for batch in file.iter_batches(_BATCH_ROWS, columns=wanted):
+        for batch in parallel.prefetch(file.iter_batches(_BATCH_ROWS, columns=wanted)):
             yield [batch[name] for name in wanted]
 
     try:

@@ -22,10 +22,13 @@ _PASSES = 1
 def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
     """[reviews, words] counts of the tokens laid end to end in `ids`, for IDs below `words`."""
     kept = (ids > tokens_module.UNKNOWN) & (ids < words)
+    # One sort of narrow integers orders every row, several times faster than `sum_duplicates`.
+    narrow = np.uint32 if len(lengths) * words < 2**32 else np.uint64
+    shifts = np.repeat(np.arange(len(lengths), dtype=narrow) * words, lengths)
+    columns = (np.sort(shifts + (ids * kept).astype(narrow)) - shifts).astype(np.int32)
     bounds = np.append(0, np.cumsum(lengths)).astype(np.int32)
-    cells = (kept.astype(np.float32), ids * kept, bounds)
-    # Two transposes sort each row in linear time, where `sum_duplicates` alone would compare.
-    counts = sparse.csr_array(cells, (len(lengths), words)).tocsc().tocsr()
+    cells = (columns > 0).astype(np.float32), columns, bounds
+    counts = sparse.csr_array(cells, (len(lengths), words))
     counts.sum_duplicates()
     counts.eliminate_zeros()
     return counts
