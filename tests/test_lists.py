@@ -427,3 +427,16 @@ def test_ablate_finds_that_fields_help_thin_lists(r3, tmp_path):
     )
     flags = ["--items", tmp_path / "i.csv", "--seeds=1", "--plot", tmp_path / "a.png"]
     assert "Fields help the lists" in r3("ablate", tmp_path / "a.csv", *flags)[1]
+
+
+def test_a_crawler_does_not_fill_the_held_out_requests():
+    rows = helpers.shop().drop(columns="text")
+    crawled = rows.sample(100_000, replace=True, random_state=0).assign(user="crawler")
+    crawled["time"] += np.arange(len(crawled)) % 80_000
+    events = baskets.wanted(splits.as_log(r3_keras.read(pd.concat([rows, crawled]))))
+    is_held = held_out.held_rows(events)
+    log, is_held = held_out.merged(events.take(~is_held), events.take(is_held))
+    window = recent.Window.of(log, (1, 5), is_timed=True)
+    asked = held_out.questions(log, is_held, window)
+    is_crawler = asked.user_rows[asked.is_on_arrival] == log.users.rows(["crawler"])[0]
+    assert 1 <= is_crawler.sum() <= 5 < 800 < len(is_crawler)

@@ -8,6 +8,7 @@ from absl import logging
 from experiments import contest
 from experiments.bench import (
     catalogues,
+    histories,
     lists,
     networks,
     peers,
@@ -32,6 +33,7 @@ GENERATED = {
     "tokens": preparation.tokenising,
     "data": preparation.data,
     "train": training.commands,
+    "history": histories.commands,
     "api": training.python_api,
     "demo": training.tables,
     "columns": training.columns,

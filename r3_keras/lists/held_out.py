@@ -27,6 +27,9 @@ _ON_ARRIVAL, _AHEAD, _STRANGERS, _SESSIONS, _CARTS = 3000, 5000, 500, 500, 3000
 # draws of that time, and those that fall before the user's previous basket are dropped.
 _MAX_LEAD, _DRAWS = 0.04, 4
 _MAX_SESSION, _MAX_CART = 3, 5
+# A request reads all of its user's rows. So that a crawler's account cannot fill the requests, and
+# the memory, a user's rows times the baskets that are asked for come to at most this.
+_MAX_ROWS_READ = 500_000
 
 
 def newest_rows(events: Events) -> Array:
@@ -108,10 +111,17 @@ class _Asked:
     cart_sizes: Array | int = 0
 
 
+def _asked_for(log: Events, firsts: Array) -> Array:
+    """Of these baskets, by their rising first rows: each user's latest, and at least one."""
+    user_rows = log.user_rows[firsts]
+    later = np.searchsorted(user_rows, user_rows, "right") - 1 - np.arange(len(firsts))
+    return firsts[later < np.maximum(_MAX_ROWS_READ // log.spans[1][user_rows], 1)]
+
+
 def _kinds_of_request(log: Events, is_held: Array, window: recent.Window) -> list[_Asked]:
     """Those on arrival come first."""
     rng, (starts, sizes) = np.random.default_rng(0), baskets.bounds(log)
-    times, firsts = window.times_of(log), np.unique(starts[is_held])
+    times, firsts = window.times_of(log), _asked_for(log, np.unique(starts[is_held]))
     earlier_rows = np.arange(len(log)) - log.spans[0][log.user_rows]
     previous_times = np.where(earlier_rows > 0, np.roll(times, 1), -np.inf)
 
