@@ -433,7 +433,8 @@ def test_a_crawler_does_not_fill_the_held_out_requests():
     rows = helpers.shop().drop(columns="text")
     crawled = rows.sample(100_000, replace=True, random_state=0).assign(user="crawler")
     crawled["time"] += np.arange(len(crawled)) % 80_000
-    events = baskets.wanted(splits.as_log(r3_keras.read(pd.concat([rows, crawled]))))
+    events = splits.as_log(r3_keras.read(pd.concat([rows, crawled])))
+    events = baskets.wanted(events, is_ordered=False)
     is_held = held_out.held_rows(events)
     log, is_held = held_out.merged(events.take(~is_held), events.take(is_held))
     window = recent.Window.of(log, (1, 5), is_timed=True)

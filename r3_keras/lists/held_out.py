@@ -36,11 +36,10 @@ def newest_rows(events: Events) -> Array:
     """Marks the newest few hundredths of the rows, each counting as its user's do."""
     if not events.has_times:
         return np.zeros(len(events), bool)
-    order = np.argsort(events.sort_times, kind="stable")
     weights = popularity.user_weights(events)[events.user_rows] * ~np.isnan(events.times)
-    total = np.cumsum(weights[order])
-    cut = events.sort_times[order[np.searchsorted(total, (1 - _NEWEST_SHARE) * total[-1])]]
-    return events.sort_times > cut
+    ticks = events.ticks[1]
+    total = np.cumsum(np.bincount(ticks, weights))
+    return ticks > np.searchsorted(total, (1 - _NEWEST_SHARE) * total[-1])
 
 
 def _last_baskets(events: Events) -> Array:
@@ -63,7 +62,7 @@ def held_rows(events: Events) -> Array:
         is_last &= ~np.isnan(events.times)
     keeps_rows = np.bincount(events.user_rows, ~is_last, len(events.users)) > 0
     can_give = keeps_rows | (hashes % _ONE_IN == 0)
-    users = np.unique(events.user_rows[is_last & can_give[events.user_rows]])
+    users = np.flatnonzero(can_give & (np.bincount(events.user_rows, is_last, len(hashes)) > 0))
     is_chosen = np.zeros(len(events.users), bool)
     is_chosen[users[np.argsort(hashes[users])[:_PAST_USERS]]] = True
     held = newest_rows(events) | (is_last & is_chosen[events.user_rows])
@@ -73,7 +72,8 @@ def held_rows(events: Events) -> Array:
 def merged(train: Events, held: Events) -> tuple[Events, Array]:
     """Both as one log, with the baskets numbered anew; and marks for the held-out rows."""
     log = dataclasses.replace(train, texts=None).followed_by(held)
-    order = np.lexsort([log.sort_times, log.user_rows])
+    times, ticks = log.ticks
+    order = np.argsort(log.user_rows * np.int64(len(times)) + ticks, kind="stable")
     log, is_held = log.take(order), order >= len(train)
     keys = 2 * np.append(train.column("baskets"), held.column("baskets"))[order] + is_held
     numbers = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0, dtype=np.int32)

@@ -9,7 +9,7 @@ from r3_keras.data.holdout import Holdout
 from r3_keras.data.item_features import ItemFeatures
 from r3_keras.lists import complements, followers, item_knn, popularity, recent
 from r3_keras.lists.neighbours import Neighbours
-from r3_keras.numerics import arrays, machine
+from r3_keras.numerics import arrays, machine, parallel
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import summaries
 
@@ -87,7 +87,9 @@ class Inputs:
         if reviews is not None:
             profiles = _PROFILE_NORM * arrays.unit_rows(reviews.sums["item"])
         is_unsold = data.final.counts("item") == 0
-        nearby, successors = followers.of(events, window)
+        (nearby, successors), past = parallel.both(
+            lambda: followers.of(events, window), lambda: popularity.Popularity(events, half_lives)
+        )
         return cls(
             events=events,
             window=window.after(events),
@@ -97,7 +99,7 @@ class Inputs:
             repeat_rates=popularity.repeat_rates(events),
             basket_sizes=popularity.basket_sizes(events),
             complements=complements.of(events, features),
-            past=popularity.Popularity(events, half_lives),
+            past=past,
             is_cold=events.counts("item") == 0,
             profiles=profiles,
             features=features,

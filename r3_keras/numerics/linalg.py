@@ -1,9 +1,11 @@
 """Randomised principal components."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy import sparse
 
+from r3_keras.numerics import parallel
 from r3_keras.numerics.arrays import Array
 
 
@@ -13,6 +15,11 @@ def _orthonormal(tall: Array) -> Array:
     values, axes = np.linalg.eigh(wide.T @ wide)
     kept = values > 1e-12 * values.max(initial=0)
     return tall @ (axes[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+
+
+def gram_times(parts: Sequence[sparse.csr_array], basis: Array) -> Array:
+    """XᵀX · basis, on every core, for the sparse X whose rows are in these parts."""
+    return sum(parallel.imap(lambda part: part.T @ (part @ basis), parts), np.zeros_like(basis))
 
 
 def top_components(

@@ -66,6 +66,15 @@ def each[Task](function: Callable[[Task], object], tasks: Iterable[Task]) -> Non
                 helper.result()
 
 
+def both[First, Second](
+    first: Callable[[], First], second: Callable[[], Second]
+) -> tuple[First, Second]:
+    """What two functions return, which run at the same time."""
+    with futures.ThreadPoolExecutor(1) as pool:
+        other = pool.submit(second)
+        return first(), other.result()
+
+
 def prefetch[Result](items: Iterable[Result]) -> Iterator[Result]:
     """The same items, none of them None, each made on another thread while the last is in use."""
     source = iter(items)

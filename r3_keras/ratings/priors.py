@@ -1,6 +1,7 @@
 """Regularisers that pull each vector towards a learned linear map of features of its ID."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,8 @@ from r3_keras.numerics import arrays, linalg
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus, summaries
 
+# Fewer users are not worth a thread.
+_MIN_PART = 50_000
 # An item's age counts in doublings of about a week.
 _WEEK = 7 * DAY
 # Ratings less far apart are of one sitting. Many files have dates alone, and a night may part them.
@@ -50,8 +53,10 @@ class CoRatingPrior:
         pattern = sparse.csr_array(
             (counts**-0.5, (rows.user_rows, rows.item_rows)), shape, np.float32
         )
+        # Each part makes a table of the items, so it has as many users to be worth that.
+        parts = [pattern[some] for some in arrays.slices(shape[0], max(shape[1], _MIN_PART))]
         values, items = linalg.top_components(
-            lambda x: pattern.T @ (pattern @ x), shape[1], self.width
+            functools.partial(linalg.gram_times, parts), shape[1], self.width
         )
         users = pattern @ items / np.sqrt(values)
         return {"user": users * (0.3 * shape[0] ** 0.5), "item": items * (0.3 * shape[1] ** 0.5)}

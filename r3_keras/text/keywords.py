@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from r3_keras.data import keywords
+from r3_keras.data import keywords, repeats
 from r3_keras.data.events import Events
 from r3_keras.numerics import arrays, parallel, progress
 from r3_keras.numerics.arrays import Array
@@ -22,7 +22,7 @@ def of(reviews: Events) -> keywords.Keywords | None:
     if (text := corpus.of(reviews)) is None:
         return None
     rows = np.flatnonzero(text.has_text)
-    rows = rows[np.lexsort([reviews.pair_hashes()[rows], reviews.item_rows[rows]])]
+    rows = rows[repeats.order_by(reviews.item_rows[rows], reviews.pair_hashes()[rows])]
     rows = rows[arrays.ends_of_runs(reviews.pair_keys()[rows])]  # One review of each user.
     totals = np.bincount(reviews.item_rows[rows], minlength=len(reviews.items))
     rows, totals = (

@@ -75,8 +75,8 @@ class Encoder:
         mean = np.sum([part.sum(axis=0) for part in parts], axis=0) / np.float32(len(rows))
 
         def covariance_times(basis: Array) -> Array:
-            products = parallel.imap(lambda part: part.T @ (part @ basis), parts)
-            return sum(products) / np.float32(len(rows)) - np.outer(mean, mean @ basis)
+            products = linalg.gram_times(parts, basis)
+            return products / np.float32(len(rows)) - np.outer(mean, mean @ basis)
 
         variances, components = linalg.top_components(covariance_times, words, width, _PASSES)
         return cls(kept, idf, components / np.sqrt(variances))
