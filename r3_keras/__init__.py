@@ -28,7 +28,7 @@ _MODULES = {
     "reading.inspection": "inspect",
     "reading.reader": "read",
     "model.model": "Model",
-    "ratings.priors": "CoRatingPrior TextPrior TimePrior",
+    "ratings.priors": "CoRatingPrior TextPrior",
     "api.presets": "R3",
     "paper.variants.topics": "TopicHead",
 }
@@ -53,15 +53,15 @@ if TYPE_CHECKING:
     from r3_keras.paper.rating_head import Scorer
     from r3_keras.paper.review_head import ReviewHead
     from r3_keras.paper.variants.topics import TopicHead
-    from r3_keras.ratings.priors import CoRatingPrior, TextPrior, TimePrior
+    from r3_keras.ratings.priors import CoRatingPrior, TextPrior
     from r3_keras.ratings.sampler import Solves
     from r3_keras.reading.inspection import inspect
     from r3_keras.reading.reader import read
 
 __all__ = [
     "R3", "CoRatingPrior", "Head", "InputError", "Lists", "Model", "R3Error", "ReviewHead",
-    "Sample", "Scorer", "Solves", "TextPrior", "TimePrior", "TopicHead", "TrainingError", "ablate",
-    "build", "evaluate", "explain", "export", "fit", "forget", "inspect", "load", "read", "train",
+    "Sample", "Scorer", "Solves", "TextPrior", "TopicHead", "TrainingError", "ablate", "build",
+    "evaluate", "explain", "export", "fit", "forget", "inspect", "load", "read", "train",
     "update",
 ]  # fmt: skip
 

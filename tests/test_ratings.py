@@ -70,36 +70,6 @@ def test_the_sampler_recovers_planted_variances_maps_and_noise_levels():
     assert levels == pytest.approx([0.3, 0.6], rel=0.07)
 
 
-def time_features(days):
-    rows = pd.DataFrame({"user": list("aaabbc"), "item": list("xyzxyz"), "rating": 3})
-    rows = splits.one_per_pair(r3_keras.read(rows.assign(time=(18_000 + np.array(days)) * 86400)))
-    return priors.TimePrior().features(rows, np.ones(len(rows), bool))
-
-
-def test_the_time_prior_by_hand():
-    users = time_features([0, 1, 2, 7, 22, np.nan])["user"]
-    assert not users[2].any()  # With no time, a user is a typical one.
-    places, ages, sittings = [1 / 5, 3.5 / 5], [0, np.log(8) / 2], [2 / 3, 0]
-    expected = np.array([places, ages, sittings]).T
-    expected = np.vstack([expected - np.average(expected, axis=0, weights=[3, 2]), np.zeros(3)])
-    np.testing.assert_allclose(users, 0.3 * expected / expected.std(axis=0), atol=1e-6)
-    assert time_features([5] * 6) == {}
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_time_prior_finds_that_latecomers_rate_lower(seed):
-    rng = np.random.default_rng(seed)
-    users, joined = np.repeat(np.arange(3000), 3), np.repeat(rng.random(3000), 3)
-    rows = pd.DataFrame({"user": users, "item": rng.integers(0, 100, len(users))})
-    rows["time"] = ((15_000 + 3000 * joined + np.tile([0, 5, 10], 3000)) * 86400).round()
-    rows["rating"] = (7 - 2 * joined + rng.normal(size=len(rows))).round(1)
-    with_it, without = (
-        train_ratings(rows, regularizers=used, seed=seed, rank=2).info["validation"]["rmse"]
-        for used in ([priors.TimePrior()], [])
-    )
-    assert with_it < 1.04 < 1.07 < without  # The noise alone gives 1.
-
-
 def test_habits_by_hand():
     table = pd.DataFrame({"user": list("aaab"), "item": list("xyzx"), "rating": [1, 5, 5, 3]})
     days = np.array([0, 100, 100.5, 7]) + 15_000

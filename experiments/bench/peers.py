@@ -19,13 +19,11 @@ from baselines import pmf, stats
 from data_prep import protocols
 from experiments import contest, methods, records, subjects, table2, tuning
 from experiments.bench import timing
-from r3_keras.data import factors, prior_features, splits
+from r3_keras.data import factors, splits
 from r3_keras.data.events import Events
 from r3_keras.data.holdout import Holdout
 from r3_keras.evaluation import metrics, reports
-from r3_keras.numerics import arrays
-from r3_keras.numerics.arrays import Array, Arrays
-from r3_keras.ratings import priors
+from r3_keras.numerics.arrays import Array
 from r3_keras.reading import reader
 
 SEEDS = 3
@@ -62,15 +60,13 @@ class SurpriseSvd:
 @dataclasses.dataclass(frozen=True, eq=False)
 class _FittedFm(factors.RatingPredictor):
     machine: Any
-    features: Arrays
 
     def design(self, user_rows: Array, item_rows: Array) -> sparse.csr_matrix:
-        """One-hot users, one-hot items, and each side's features; an unknown ID sets nothing."""
-        rows = {"user": user_rows, "item": item_rows}
+        """One-hot users beside one-hot items; an unknown ID sets nothing."""
         sides = ((self.users, user_rows), (self.items, item_rows))
-        blocks = [sparse.eye(len(i) + 1, len(i), format="csr")[r] for i, r in sides]
-        blocks += [arrays.grown(own, len(own) + 1)[rows[s]] for s, own in self.features.items()]
-        return sparse.hstack(list(map(sparse.csr_matrix, blocks)), format="csr")
+        return sparse.hstack(
+            [sparse.eye(len(i) + 1, len(i), format="csr")[r] for i, r in sides], format="csr"
+        )
 
     def predict_rows(self, user_rows: Array, item_rows: Array) -> Array:
         return self.machine.predict(self.design(user_rows, item_rows))
@@ -80,18 +76,18 @@ class _FittedFm(factors.RatingPredictor):
 class MyFm:
     """myFM's Bayesian factorisation machine at rank 8, which needs no tuning."""
 
-    with_times: bool = False
-
     def fit(self, data: Holdout, *, seed: int) -> _FittedFm:
         """Takes 200 Gibbs sweeps."""
         import myfm
 
         train = data.train
-        features = prior_features.of_prior(priors.TimePrior(), train) if self.with_times else {}
-        machine = myfm.MyFMRegressor(rank=8, random_seed=seed)
-        fitted = _FittedFm(train.users, train.items, train.scale, machine, features)
-        design = fitted.design(train.user_rows, train.item_rows)
-        groups = [len(train.users), len(train.items), *(own.shape[1] for own in features.values())]
+        fitted = _FittedFm(
+            train.users, train.items, train.scale, myfm.MyFMRegressor(rank=8, random_seed=seed)
+        )
+        design, groups = (
+            fitted.design(train.user_rows, train.item_rows),
+            [len(train.users), len(train.items)],
+        )
         with contextlib.redirect_stderr(io.StringIO()):  # Its progress bar.
             fitted.machine.fit(
                 design, train.ratings, n_iter=200, n_kept_samples=190, group_shapes=groups
@@ -124,7 +120,6 @@ def accuracy(request: timing.Request) -> reports.Table:
         "PMF": (None, lambda: searched(pmf.Pmf(), "pmf")),
         "Surprise SVD, 6 settings": ("surprise", best_svd),
         "myFM": ("myfm", MyFm),
-        "myFM with R3+'s time features": ("myfm", lambda: MyFm(with_times=True)),
     }
     rows = []
     for name, (package, choose) in choosers.items():

@@ -73,12 +73,11 @@ def _residuals(settings: Any, train: Events, held: Events, seeds: int = SEEDS) -
 def parts(request: timing.Request) -> reports.Table:
     """R3+ with one part changed at a time."""
     data, plus = _held_out(request), R3.plus
-    co_rating, times, text = plus().regularizers
-    plain = (co_rating, times)
+    co_rating, text = plus().regularizers
+    plain = (co_rating,)
     variants: dict[str, dict[str, Any]] = {
         "R3+": {},
-        "no co-rating prior": {"regularizers": (times, text)},
-        "no time prior": {"regularizers": (co_rating, text)},
+        "no co-rating prior": {"regularizers": (text,)},
         "no habits (recency, use of the scale)": {"habits": False},
         "no link": {"link": False},
         "one noise level for all users": {"solves": sampler.Solves(user_noise=None)},

@@ -236,10 +236,6 @@ class Events:
         times, of_rows = np.unique(self.sort_times, return_inverse=True)
         return times, of_rows.astype(np.int32)
 
-    def shares_up_to(self) -> Array:
-        """For each row, the share of the rows that are not later. A wrong date moves it little."""
-        return (np.cumsum(np.bincount(self.ticks[1])) / len(self))[self.ticks[1]]
-
     def side(self, side: str) -> tuple[Array, int]:
         """The rows of the "user" or "item" side, and the size of its index."""
         if side == "user":

@@ -89,7 +89,8 @@ def recency(events: Events, half_life: float) -> Array:
     """Each row's weight, which halves as this share of the rows comes after it. The mean is 1."""
     if not events.has_times:
         return np.ones(len(events))
-    weights = 2 ** ((events.shares_up_to() - 1) / half_life)
+    ticks = events.ticks[1]
+    weights = (2 ** ((np.cumsum(np.bincount(ticks)) / len(events) - 1) / half_life))[ticks]
     return weights / weights.mean()
 
 

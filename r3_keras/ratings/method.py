@@ -20,7 +20,7 @@ from r3_keras.ratings.solver import Solver, SolverSide
 from r3_keras.storage import cache_keys, checkpoints, folder
 from r3_keras.text import corpus
 
-PRIORS = (priors.CoRatingPrior(), priors.TimePrior(), priors.TextPrior())
+PRIORS = (priors.CoRatingPrior(), priors.TextPrior())
 # Sampling leaves a little noise in the map of a useless prior, so these must earn their place: the
 # name of each, its class, and the validation rows that it takes to judge it. Fewer than 2,000
 # cannot tell a fit with text from one without, and would drop useful text.

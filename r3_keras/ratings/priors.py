@@ -11,19 +11,12 @@ from r3_keras import errors
 from r3_keras.data.events import SIDES, Events
 from r3_keras.data.item_features import ItemFeatures
 from r3_keras.data.prior_features import Prior
-from r3_keras.data.times import DAY
 from r3_keras.numerics import arrays, linalg
 from r3_keras.numerics.arrays import Array
 from r3_keras.text import corpus, summaries
 
 # Fewer users are not worth a thread.
 _MIN_PART = 50_000
-# An item's age counts in doublings of about a week.
-_WEEK = 7 * DAY
-# Ratings less far apart are of one sitting. Many files have dates alone, and a night may part them.
-_SITTING = 2 * DAY
-# A trait that varies by less among the IDs is constant, and must not be scaled up.
-_ROUNDING = 1e-4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,36 +53,6 @@ class CoRatingPrior:
         )
         users = pattern @ items / np.sqrt(values)
         return {"user": users * (0.3 * shape[0] ** 0.5), "item": items * (0.3 * shape[1] ** 0.5)}
-
-
-@dataclasses.dataclass(frozen=True)
-class TimePrior:
-    """When each ID's ratings were given, whatever they were.
-
-    Those who rate new releases as they come out differ from those who rate old favourites all in
-    one sitting, and so do the items that they rate.
-    """
-
-    def features(self, reviews: Events, visible: Array) -> dict[str, Array]:
-        """Each side's means of three traits of a rating, at a spread of 0.3; none with no times."""
-        rows = reviews.take(visible & ~np.isnan(reviews.times))
-        if not rows.has_times:
-            return {}
-        debuts = np.full(len(rows.items), np.inf)
-        np.minimum.at(debuts, rows.item_rows, rows.times)
-        is_same_user = np.diff(rows.user_rows) == 0
-        traits = (
-            rows.shares_up_to(),
-            np.log1p((rows.times - debuts[rows.item_rows]) / _WEEK),
-            np.append(False, is_same_user & (np.diff(rows.times) < _SITTING)),
-        )
-
-        def described(side: str) -> Array:
-            own, size = rows.side(side)
-            means = np.column_stack([arrays.group_means(own, t - t.mean(), size) for t in traits])
-            return 0.3 * means / np.maximum(means.std(axis=0), _ROUNDING)
-
-        return {side: described(side) for side in SIDES}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,7 +115,7 @@ def custom(regularizers: Sequence[object]) -> list[str] | None:
     """The names of the priors that are not ours, or have an encoder that is not."""
 
     def is_ours(prior: Prior) -> bool:
-        return isinstance(prior, CoRatingPrior | TimePrior) or (
+        return isinstance(prior, CoRatingPrior) or (
             isinstance(prior, TextPrior) and not prior.encoder
         )
 

@@ -24,6 +24,8 @@ from r3_keras.storage import checkpoints, serialiser
 
 # See `on_items`: the calmest user counts as two usual ones.
 _MOST_WEIGHT = 2.0
+# With so many IDs a sweep takes seconds, and 32 of them gave the validation RMSE that 48 did.
+_MANY_IDS = 200_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,8 @@ class Solves:
         """
         if self.sweeps:
             return self.sweeps, self.sweeps // 2
-        return min(max(80 * 10_000 // ids, 32), 80), min(max(150 * 10_000 // ids, 24), 200)
+        least = 48 if ids < _MANY_IDS else 32
+        return min(max(80 * 10_000 // ids, least), 80), min(max(200 * 10_000 // ids, 24), 200)
 
 
 @dataclasses.dataclass(eq=False)
