@@ -16,6 +16,9 @@ _AISLES = {
     "Staples": ["milk", "bread", "eggs", "rice", "apples", "bananas", "yoghurt", "oats"],
 }
 _CUSTOMERS, _ORDERS_EACH, _DAYS = 200, 6, 120
+# From 16 June, half of the customers want guacamole and limes. Were nothing to change, a model that
+# is trained later would be better or worse than an earlier one by chance alone.
+_FIRST_SUMMER_DAY = 107
 _CUSTOMER = "c7@example.com"
 
 
@@ -31,6 +34,8 @@ def shop() -> tuple[pd.DataFrame, pd.DataFrame]:
         own = rng.choice(staples, 2, replace=False)
         for day in np.sort(rng.choice(_DAYS, _ORDERS_EACH, replace=False)):
             goods, first = aisles[rng.integers(len(aisles))], 2 * rng.integers(4)
+            if day >= _FIRST_SUMMER_DAY and customer % 2:
+                goods, first = _AISLES["Snacks"], 2
             order = (
                 f"#{len(lines)}",
                 f"c{customer}@example.com",

@@ -24,7 +24,7 @@ from r3_keras.storage import checkpoints, serialiser
 
 # See `on_items`: the calmest user counts as two usual ones.
 _MOST_WEIGHT = 2.0
-# With so many IDs a sweep takes seconds, and 32 of them gave the validation RMSE that 48 did.
+# With so many IDs a sweep takes seconds, and on generated rows 32 were as accurate as 48.
 _MANY_IDS = 200_000
 
 
