@@ -33,7 +33,7 @@ def shop() -> tuple[pd.DataFrame, pd.DataFrame]:
     for customer in range(_CUSTOMERS):
         own = rng.choice(staples, 2, replace=False)
         for day in np.sort(rng.choice(_DAYS, _ORDERS_EACH, replace=False)):
-            goods, first = aisles[rng.integers(len(aisles))], 2 * rng.integers(4)
+            goods, first = aisles[rng.integers(len(aisles))], 2 * int(rng.integers(4))
             if day >= _FIRST_SUMMER_DAY and customer % 2:
                 goods, first = _AISLES["Snacks"], 2
             order = (

@@ -87,15 +87,15 @@ class Inputs:
         if reviews is not None:
             profiles = _PROFILE_NORM * arrays.unit_rows(reviews.sums["item"])
         is_unsold = data.final.counts("item") == 0
-        (nearby, successors), past = parallel.both(
+        neighbours, past = parallel.both(
             lambda: followers.of(events, window), lambda: popularity.Popularity(events, half_lives)
         )
         return cls(
             events=events,
             window=window.after(events),
             half_lives=half_lives,
-            followers=nearby,
-            successors=successors,
+            followers=neighbours[0],
+            successors=neighbours[1],
             repeat_rates=popularity.repeat_rates(events),
             basket_sizes=popularity.basket_sizes(events),
             complements=complements.of(events, features),
