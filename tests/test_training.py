@@ -129,7 +129,7 @@ def test_text_is_kept_only_where_it_wins_on_validation(quick):
         assert kept == (report["rmse_with_text"] < report["rmse_without_text"])
         if not kept:
             break
-    plain = train_ratings(frame, preset=quick, regularizers=quick.regularizers[:-1], seed=seed)
+    plain = train_ratings(frame, preset=quick, regularizers=quick.regularizers[:1], seed=seed)
     assert np.array_equal(shuffled.ratings.item_table, plain.ratings.item_table)
 
 

@@ -72,8 +72,7 @@ def held_rows(events: Events) -> Array:
 def merged(train: Events, held: Events) -> tuple[Events, Array]:
     """Both as one log, with the baskets numbered anew; and marks for the held-out rows."""
     log = dataclasses.replace(train, texts=None).followed_by(held)
-    times, ticks = log.ticks
-    order = np.argsort(log.user_rows * np.int64(len(times)) + ticks, kind="stable")
+    order = repeats.order_by(log.user_rows, log.sort_times)
     log, is_held = log.take(order), order >= len(train)
     keys = 2 * np.append(train.column("baskets"), held.column("baskets"))[order] + is_held
     numbers = np.cumsum(np.diff(keys, prepend=keys[:1]) != 0, dtype=np.int32)

@@ -22,7 +22,7 @@ _PASSES = 1
 def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
     """[reviews, words] counts of the tokens laid end to end in `ids`, for IDs below `words`."""
     kept = (ids > tokens_module.UNKNOWN) & (ids < words)
-    # One sort of narrow integers orders every row, several times faster than `sum_duplicates`.
+    # One sort of narrow integers orders every row, so that `sum_duplicates` need not.
     narrow = np.uint32 if len(lengths) * words < 2**32 else np.uint64
     shifts = np.repeat(np.arange(len(lengths), dtype=narrow) * words, lengths)
     columns = (np.sort(shifts + (ids * kept).astype(narrow)) - shifts).astype(np.int32)
