@@ -11,7 +11,7 @@ from r3_keras.data.events import SIDES
 from r3_keras.data.holdout import Holdout
 from r3_keras.data.prior_features import PriorFeatures
 from r3_keras.evaluation import metrics
-from r3_keras.numerics import link, ridge
+from r3_keras.numerics import linalg, link, ridge
 from r3_keras.ratings import calibration, habits, priors, sampler
 from r3_keras.storage import checkpoints
 from tests.helpers import train_ratings
@@ -215,3 +215,11 @@ assert not {"tensorflow", "keras"} & set(sys.modules)
 def test_a_setting_that_a_model_does_not_use_is_an_error(make):
     with pytest.raises(r3_keras.InputError, match="does not use|no effect"):
         make()
+
+
+@pytest.mark.parametrize("rows", [0, 7, 4500])
+def test_products_in_blocks_equal_the_plain_ones(rows):
+    rng = np.random.default_rng(rows)
+    wide, narrow, small = (rng.normal(size=shape) for shape in ((rows, 12), (rows, 3), (12, 3)))
+    np.testing.assert_allclose(linalg.tall_times(wide, small), wide @ small, atol=1e-10)
+    np.testing.assert_allclose(linalg.column_products(wide, narrow), wide.T @ narrow, atol=1e-10)

@@ -1,12 +1,35 @@
-"""Randomised principal components."""
+"""Products of tall matrices on every core, and randomised principal components."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
 
-from r3_keras.numerics import parallel
+from r3_keras.numerics import arrays, parallel
 from r3_keras.numerics.arrays import Array
+
+# BLAS is two or three times faster on so many rows at a time, which stay in the processor's cache.
+_BLOCK_ROWS = 2000
+
+
+def tall_times(tall: Array, small: Array) -> Array:
+    """`tall @ small`, where BLAS is held to one thread."""
+    product = np.empty((len(tall), small.shape[1]), np.result_type(tall, small))
+    blocks = arrays.slices(len(tall), _BLOCK_ROWS)
+    parallel.each(lambda rows: np.matmul(tall[rows], small, out=product[rows]), blocks)
+    return product
+
+
+def column_products(wide: Array, narrow: Array) -> Array:
+    """The same for `wide.T @ narrow`, of two tall matrices."""
+    blocks = list(arrays.slices(len(wide), _BLOCK_ROWS))
+    sums = np.empty((len(blocks), narrow.shape[1], wide.shape[1]), np.result_type(wide, narrow))
+
+    def work(number: int) -> None:
+        np.matmul(narrow[blocks[number]].T, wide[blocks[number]], out=sums[number])
+
+    parallel.each(work, range(len(blocks)))
+    return sums.sum(axis=0).T
 
 
 def _orthonormal(tall: Array) -> Array:

@@ -18,7 +18,7 @@ from absl import logging
 from r3_keras import errors
 from r3_keras.data.events import SIDES, Events, other_side
 from r3_keras.data.prior_features import PriorFeatures
-from r3_keras.numerics import arrays, parallel, progress, ridge
+from r3_keras.numerics import arrays, linalg, parallel, progress, ridge
 from r3_keras.numerics.arrays import Array, Arrays
 from r3_keras.storage import checkpoints, serialiser
 
@@ -202,7 +202,7 @@ class _Step:
         """Redraws the map, the vectors and their variances; returns the vectors without noise."""
         own, weights = draw.side(self._side), weights.astype(np.float32)
         own.shrink = self._redraw_map(own, rng)
-        prior = self._features @ own.map
+        prior = linalg.tall_times(self._features, own.map)
         means, own.vectors = self._regressions.solve(
             draw.side(other_side(self._side)).vectors,
             1 / own.variance,
@@ -222,7 +222,7 @@ class _Step:
         Returns:
             A draw of `shrink` for that map.
         """
-        shrink, right = own.shrink.copy(), self._features.T @ own.vectors
+        shrink, right = own.shrink.copy(), linalg.column_products(self._features, own.vectors)
         for number, (group, spreads, axes) in enumerate(self._groups):
             own.map[group] = 0
             precision = spreads[:, None] / own.variance + shrink[number]
