@@ -17,6 +17,8 @@ _MAX_WORDS = 20_000
 _LEAST_REVIEWS = 3
 # More passes give the rating model no better features.
 _PASSES = 1
+# Reviews that one thread takes at a time.
+_BATCH = 8192
 
 
 def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
@@ -36,7 +38,11 @@ def word_counts(ids: Array, lengths: Array, words: int) -> sparse.csr_array:
 
 def tfidf(tokens: tokens_module.Tokens, rows: Array | slice, idf: Array) -> sparse.csr_array:
     """[reviews, words] of (1 + log count) × idf, each row scaled to length 1."""
-    matrix = word_counts(*tokens.gather(rows), len(idf))
+    return _weighted(word_counts(*tokens.gather(rows), len(idf)), idf)
+
+
+def _weighted(matrix: sparse.csr_array, idf: Array) -> sparse.csr_array:
+    """Turns counts into `tfidf`, in place."""
     matrix.data = (1 + np.log(matrix.data)) * idf[matrix.indices]
     norms = np.sqrt(matrix.power(2) @ np.ones(len(idf), np.float32))
     matrix.data /= np.repeat(np.maximum(norms, 1e-9), np.diff(matrix.indptr))
@@ -62,7 +68,11 @@ class Encoder:
         rng = np.random.default_rng(0)
         rows = rng.permutation(np.flatnonzero(tokens.lengths))[:_SAMPLE_ROWS]
         words = min(len(tokens.vocabulary), _MAX_WORDS)
-        reviews = np.bincount(word_counts(*tokens.gather(rows), words).indices, minlength=words)
+        blocks = (rows[block] for block in arrays.slices(len(rows), _BATCH))
+        counts = list(parallel.imap(lambda some: word_counts(*tokens.gather(some), words), blocks))
+        reviews = sum(
+            (np.bincount(own.indices, minlength=words) for own in counts), np.zeros(words)
+        )
         idf = (1 + np.log((1 + len(rows)) / (1 + reviews))) * (reviews >= _LEAST_REVIEWS)
         idf = idf.astype(np.float32)
         # A word that too few reviews use has no weight, and could give away what one review said.
@@ -71,7 +81,7 @@ class Encoder:
         )
         if not idf.any():
             return cls(kept, idf, np.zeros((words, 0), np.float32))
-        parts = [tfidf(tokens, rows[part], idf) for part in arrays.slices(len(rows), 8192)]
+        parts = list(parallel.imap(lambda own: _weighted(own, idf), counts))
         mean = np.sum([part.sum(axis=0) for part in parts], axis=0) / np.float32(len(rows))
 
         def covariance_times(basis: Array) -> Array:
@@ -83,7 +93,7 @@ class Encoder:
 
     def batches(self, tokens: tokens_module.Tokens) -> Iterator[tuple[slice, Array]]:
         """Yields (rows, their vectors)."""
-        parts = arrays.slices(len(tokens.lengths), 8192)
+        parts = arrays.slices(len(tokens.lengths), _BATCH)
         return parallel.imap(
             lambda rows: (rows, tfidf(tokens, rows, self.idf) @ self.loadings), parts
         )
