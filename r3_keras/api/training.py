@@ -1,6 +1,7 @@
 """Training on a user's own reviews: read, hold out, fit each model, and put the parts together."""
 
 import dataclasses
+import importlib
 from typing import Any
 
 from r3_keras import errors
@@ -8,11 +9,13 @@ from r3_keras.api.dataset import Dataset
 from r3_keras.api.plan import Plan
 from r3_keras.api.presets import RatingSettings
 from r3_keras.data import factors, facts
+from r3_keras.data.events import Events
 from r3_keras.data.history import History
 from r3_keras.data.keywords import Keywords
 from r3_keras.lists.method import FittedLists
 from r3_keras.model.model import Model
 from r3_keras.model.parts import Parts
+from r3_keras.numerics import parallel
 from r3_keras.paper.method import FittedNetwork
 from r3_keras.paper.variants.predictor import NetworkPredictor
 from r3_keras.ratings.method import FittedPlus
@@ -101,6 +104,9 @@ def carry_out(plan: Plan, dataset: Dataset, *, text: str, seed: int) -> Model:
         holdouts["lists"] = dataset.for_lists()
     holdouts = dict(zip(holdouts, corpus.share(*holdouts.values()), strict=True))
 
+    if plan.lists and dataset.log.texts is not None:
+        _encode_text_and_load_keras(holdouts["lists"].final)
+
     ratings, lists, words = None, None, None
     with checkpoints.until_done():
         if plan.ratings and "ratings" in holdouts:
@@ -109,6 +115,16 @@ def carry_out(plan: Plan, dataset: Dataset, *, text: str, seed: int) -> Model:
             words = keywords.of(holdouts["lists"].final)  # The fit frees the tokens.
             lists = plan.lists.fit(holdouts.pop("lists"), seed=seed)
     return assemble(dataset, ratings, lists, words, text=text, seed=seed)
+
+
+def _encode_text_and_load_keras(events: Events) -> None:
+    """Both at once, since the import takes seconds on one core. The corpus keeps the vectors."""
+
+    def encode() -> None:  # It must log nothing, since the import holds back standard error.
+        if text := corpus.of(events):
+            text.review_vectors(None)
+
+    parallel.both(encode, lambda: importlib.import_module("r3_keras.network"))
 
 
 def assemble(
