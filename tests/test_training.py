@@ -139,7 +139,7 @@ def test_a_large_log_keeps_its_text_without_a_second_fit(quick, monkeypatch, cap
     with caplog.at_level("INFO"):
         info = r3_keras.train(frame, preset=quick, lists=r3_keras.Lists(epochs=1)).info
     assert (info["uses_text"], info["lists"]["uses_text"]) == (True, True)
-    assert caplog.text.count("Validation loss of the lists") == 1
+    assert caplog.text.count("the network's validation NDCG") == 1  # One trial, of one epoch.
     assert "without the text" not in caplog.text
 
 

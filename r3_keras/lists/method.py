@@ -20,7 +20,7 @@ from r3_keras.numerics.arrays import Arrays
 from r3_keras.storage import cache_keys, checkpoints, folder
 from r3_keras.text import corpus, summaries
 
-if TYPE_CHECKING:  # Keras takes its memory only once the ratings are done.
+if TYPE_CHECKING:  # Keras takes seconds to load, and a fit of the ratings alone needs none.
     from r3_keras.lists import network, training
     from r3_keras.network import keras
 
@@ -61,7 +61,7 @@ class _Trial:
         sources: What entered its item vectors.
         snapshot: Its weights and Adam's state.
         best_epoch: Where it was stopped.
-        loss: Its mean loss on the validation requests.
+        loss: Its mean loss on the validation requests, where there is another trial to beat.
         first_ndcg: Its NDCG on them after one epoch.
     """
 
@@ -162,6 +162,9 @@ class Lists:
     ) -> _Trial:
         """Trains with every source, then without the text, then without the fields."""
         start = trainer.adam.snapshot()
+        doubted = [name for name, is_offered in vars(inputs.sources).items() if is_offered]
+        if not (tries_sources and data.may_overfit_sources and len(requests)):
+            doubted = []
 
         def trial(sources: Sources, ndcg_to_beat: float = 0.0) -> _Trial:
             machine.release_memory()
@@ -176,17 +179,18 @@ class Lists:
                 key=cache_keys.for_checkpoint(self, data.fingerprint, seed, sources, "first"),
                 callbacks=callbacks,
             )
-            loss = requests.network_loss(trainer.tables(inputs, sources)) if len(requests) else 0
-            logging.info("Validation loss of the lists with %s: %.4f nats.", sources, loss)
+            loss = np.nan
+            if doubted:
+                loss = requests.network_loss(trainer.tables(inputs, sources))
+                logging.info("Validation loss of the lists with %s: %.4f nats.", sources, loss)
             snapshot = trainer.adam.snapshot()
             return _Trial(sources, snapshot, outcome.best_epoch, loss, -outcome.first_loss)
 
         best = trial(inputs.sources)
-        if tries_sources and data.may_overfit_sources and len(requests):
-            for name in (name for name, is_offered in vars(inputs.sources).items() if is_offered):
-                bar = _CLOSE_ENOUGH * best.first_ndcg if len(data.final) >= _FEW_ROWS else 0.0
-                without = trial(dataclasses.replace(best.sources, **{name: False}), bar)
-                best = min(without, best, key=lambda candidate: candidate.loss)
+        for name in doubted:
+            bar = _CLOSE_ENOUGH * best.first_ndcg if len(data.final) >= _FEW_ROWS else 0.0
+            without = trial(dataclasses.replace(best.sources, **{name: False}), bar)
+            best = min(without, best, key=lambda candidate: candidate.loss)
         return best
 
     def _refit(

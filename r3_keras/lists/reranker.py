@@ -93,14 +93,16 @@ class Reranker:
     ) -> Tensor:
         """The same, where the hidden layer reads `in_range`. `ops` may be Keras's."""
         (width, requests, candidates), units = of_pairs.shape, self.bias.shape[0]
-        weights = ops.transpose(ops.matmul(of_requests, self.cross) + self.linear)
+        weights = ops.matmul(of_requests, self.cross) + self.linear
         biases = ops.transpose(ops.matmul(of_requests, self.request_kernel) + self.bias)
         hidden = ops.matmul(ops.transpose(self.pair_kernel), ops.reshape(in_range, (width, -1)))
         hidden = ops.reshape(hidden, (units, requests, candidates))
         hidden += biases[:, :, None]
-        active = ops.reshape(ops.maximum(hidden, 0), (units, requests * candidates))
+        # TensorFlow's maximum and its gradient would take a third of a training step.
+        active = np.maximum(hidden, 0, out=hidden) if ops is np else ops.relu(hidden)
+        active = ops.reshape(active, (units, requests * candidates))
         corrections = ops.reshape(ops.matmul(self.output[None], active), (requests, candidates))
-        return ops.sum(of_pairs * weights[:, :, None], axis=0) + corrections
+        return ops.matmul(weights[:, None], ops.swapaxes(of_pairs, 0, 1))[:, 0] + corrections
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

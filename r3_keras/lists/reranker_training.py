@@ -175,17 +175,19 @@ def choose(examples: Examples, seed: int, *, lists_again: bool) -> Choice:
 
     The requests of each half of the users are scored by one that was fitted to the other half.
     """
-    popular = examples.ndcg(Reranker.of_linear(reranker.POPULARITY))
-    chosen = Reranker.of_linear(reranker.HABIT if lists_again else reranker.POPULARITY)
+    chosen = Reranker.of_linear(reranker.POPULARITY)
     ndcg, is_personal = examples.ndcg(chosen), False
     if examples.relevance.any():
         fitter, is_first_half = _Fitter(examples, seed), examples.user_rows % 2 == 0
         by_first = examples.ndcg(fitter.fit(is_first_half, _TRIAL_STEPS))
         by_second = examples.ndcg(fitter.fit(~is_first_half, _TRIAL_STEPS))
         crossed = np.where(is_first_half, by_second, by_first)
-        gains = np.bincount(examples.user_rows, crossed - popular)
+        gains = np.bincount(examples.user_rows, crossed - ndcg)
         if is_personal := bool(gains.sum() > _EVIDENCE * np.sqrt(np.square(gains).sum())):
             chosen, ndcg = fitter.fit(np.ones(len(ndcg), bool)), crossed
+    if lists_again and not is_personal:
+        chosen = Reranker.of_linear(reranker.HABIT)
+        ndcg = examples.ndcg(chosen)
     return Choice(
         reranker=chosen,
         requests=int(examples.is_reported.sum()),

@@ -53,7 +53,12 @@ class Examples:
 
     def ndcg(self, reranker: Reranker) -> Array:
         """Each request's NDCG at 10. It is exact, since no list has any but the candidates."""
-        scores = reranker.scores(self.of_pairs, self.of_requests)
+
+        def of_block(block: slice) -> Array:
+            return reranker.scores(self.of_pairs[:, block], self.of_requests[block])
+
+        slices = blocks.for_dense_scores(len(self.is_valid), self.is_valid.shape[1], K)
+        scores = np.concatenate(list(blocks.in_parallel(of_block, slices)))
         scores -= popularity.doubt(self.of_pairs[signals.OF_PAIRS.index("popularity_all")])
         best = top.best_columns(np.where(self.is_valid, scores, -np.inf), K)
         is_hit = (np.take_along_axis(self.relevance, best, 1) > 0) & (best >= 0)
