@@ -75,6 +75,18 @@ def test_popularity_counts_only_earlier_rows_and_fades_by_the_row():
     np.testing.assert_allclose(popularity.latest_counts(rows, half_lives), expected[-1], atol=1e-5)
 
 
+@pytest.mark.parametrize("asked", [0, 1, 33, 34, 500])
+def test_a_sweep_gives_each_time_its_own_counts(rows, asked):
+    log, rng = splits.one_per_pair(r3_keras.read(rows)), np.random.default_rng(asked)
+    past, items = popularity.Popularity(log, popularity.half_lives(len(log))), len(log.items)
+    times = rng.choice([-np.inf, np.inf, *log.times], asked)
+    swept = np.full((asked, items, popularity.HALF_LIVES), np.nan)
+    for positions, counts in past.sweep(times, items):
+        swept[positions] = counts.T
+    expected = past.counts(np.arange(items)[None], times)
+    np.testing.assert_allclose(swept, expected, rtol=1e-3, atol=1e-6)
+
+
 def test_a_past_moment_sees_no_later_row_of_the_user(shop, rows):
     own = rows[rows.user == "u3"]
     request = ListOptions(at=own.time.iloc[1]).requests(shop, shop.users.rows(["u3"]))

@@ -7,6 +7,7 @@ row popularity stays as it was.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -36,6 +37,8 @@ _MAX_REPEATS = 10
 _PRIOR_ROWS = 10
 # `sweep` stops at as many times as make this many counts of items, which bounds its cost.
 _MAX_SWEPT = 30_000_000
+# It looks up the changes of this many stops together, which spreads the cost of the calls.
+_STOPS_AT_ONCE = 32
 # What stands for a count of 0. True zeros, and counts that decay towards them, are slow to work on.
 _NEARLY_ZERO = np.float32(1e-30)
 # In a sum of logarithms, a term this far below another adds nothing to it.
@@ -162,13 +165,14 @@ class Popularity:
 
     def counts(self, item_rows: Array, times: Array) -> Array:
         """[requests, items, half-lives], for [requests or 1, items] and each request's time."""
-        return self._counts_before(item_rows, np.searchsorted(self._times, times))
+        return self._counts_before(item_rows, np.searchsorted(self._times, times)[:, None])
 
     def _counts_before(self, item_rows: Array, ticks: Array) -> Array:
+        """[..., half-lives], for items and ticks that broadcast together."""
         first_keys = item_rows * np.int64(len(self._decays))
-        latest = np.searchsorted(self._keys, first_keys + ticks[:, None]) - 1
+        latest = np.searchsorted(self._keys, first_keys + ticks) - 1
         has_rows = self._keys[latest] >= first_keys
-        logs = self._logs.take(latest, axis=0) - self._decays[ticks, None].astype(np.float32)
+        logs = self._logs.take(latest, axis=0) - self._decays[ticks].astype(np.float32)
         return np.exp(np.where(has_rows[..., None], logs, np.log(_NEARLY_ZERO)))
 
     @functools.cached_property
@@ -187,14 +191,29 @@ class Popularity:
         ticks = np.searchsorted(self._times, times)
         step = len(self._times) * items // _MAX_SWEPT + 1
         ticks = np.where(ticks < len(self._times), ticks // step * step, ticks)
-        counts = np.zeros((self._logs.shape[1], items), np.float32)
-        changed, previous = np.arange(items), None
-        for tick in np.unique(ticks):
-            if previous is not None:
-                decay = np.exp(self._decays[previous] - self._decays[tick])
-                counts *= decay.astype(np.float32)[:, None]
-                counts += _NEARLY_ZERO
-                item_rows, starts = self._items_by_tick
-                changed = np.unique(item_rows[starts[previous] : starts[tick]])
-            counts[:, changed], previous = self._counts_before(changed[None], tick[None])[0].T, tick
-            yield np.flatnonzero(ticks == tick), counts
+        if not len(ticks):
+            return
+        order = np.argsort(ticks, kind="stable")
+        stops, firsts = np.unique(ticks[order], return_index=True)
+        positions = np.split(order, firsts[1:])
+        counts = self._counts_before(np.arange(items), stops[:1]).T.copy()
+        yield positions[0], counts
+        decays = np.exp(-np.diff(self._decays[stops], axis=0)).astype(np.float32)[:, :, None]
+        changes = zip(positions[1:], decays, self._changes(stops, items), strict=True)
+        for own, decay, (changed, new_counts) in changes:
+            counts *= decay
+            counts += _NEARLY_ZERO
+            counts[:, changed] = new_counts
+            yield own, counts
+
+    def _changes(self, stops: Array, items: int) -> Iterator[tuple[Array, Array]]:
+        """At each rising tick but the first: the items with rows since the last, and the counts."""
+        for some in arrays.slices(len(stops) - 1, _STOPS_AT_ONCE):
+            (item_rows, starts), ticks = self._items_by_tick, stops[1:][some]
+            bounds = starts[stops[some.start : some.stop + 1]]
+            numbers = np.repeat(np.arange(len(ticks)), np.diff(bounds))
+            keys = np.unique(numbers * items + item_rows[bounds[0] : bounds[-1]])
+            numbers, changed = np.divmod(keys, items)
+            counts = self._counts_before(changed, ticks[numbers]).T
+            for start, end in itertools.pairwise(np.searchsorted(numbers, range(len(ticks) + 1))):
+                yield changed[start:end], counts[:, start:end]
