@@ -44,6 +44,11 @@ class ListLog:
         """Popularity at any time. It takes a while to build, so requests for now do without."""
         return popularity.Popularity(self.wanted, self.half_lives)
 
+    @functools.cached_property
+    def item_counts(self) -> Array:
+        """[items] how many rows each has."""
+        return self.wanted.counts("item")
+
 
 class Evidence:
     """One block of requests, for one model."""

@@ -27,7 +27,6 @@ _MAX_CAUSES = 2
 _OFTEN = 3
 # A popular item is among this share of those that anyone had in the period.
 _POPULAR_SHARE = 0.1
-_WEEK = 7 * DAY
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +37,11 @@ class Cause:
         item_row: The recent item.
         fall: How far the score falls without it.
         is_in_cart: Whether it is in the request's cart.
-        is_often_together: Whether several customers bought the two in one basket.
     """
 
     item_row: int
     fall: float
     is_in_cart: bool
-    is_often_together: bool
 
 
 def causes(recommender: Recommender, request: Requests, item_row: int) -> list[Cause]:
@@ -83,19 +80,22 @@ def causes(recommender: Recommender, request: Requests, item_row: int) -> list[C
             item_row=int(others[at]),
             fall=float(falls[at]),
             is_in_cart=others[at] in request.carts.item_rows,
-            is_often_together=_buyers_of_both(log.wanted, item_row, others[at]) >= _OFTEN,
         )
         for at in chosen[:_MAX_CAUSES]
     ]
 
 
-def _buyers_of_both(events: Events, first: int, second: int) -> int:
-    """How many users bought the two items in one basket."""
-    is_bought, numbers = is_purchase(events), events.column("baskets")
-    of_first, of_second = (is_bought & (events.item_rows == row) for row in (first, second))
-    return len(
-        np.unique(events.user_rows[of_first][np.isin(numbers[of_first], numbers[of_second])])
-    )
+def are_often_together(recommender: Recommender, first: int, second: int) -> bool:
+    """Whether several customers bought the two items in one basket."""
+    events = recommender.log.wanted
+
+    def purchases(item_row: int) -> Array:
+        rows = np.flatnonzero(events.item_rows == item_row)
+        return rows[is_purchase(events.take(rows))]
+
+    numbers, of_first = events.column("baskets"), purchases(first)
+    is_shared = np.isin(numbers[of_first], numbers[purchases(second)])
+    return len(np.unique(events.user_rows[of_first[is_shared]])) >= _OFTEN
 
 
 def is_purchase(events: Events) -> Array:
@@ -120,13 +120,8 @@ def usual_days_between(rows: Events) -> int | None:
 
 def is_popular(recommender: Recommender, request: Requests, item_row: int, *, lately: bool) -> bool:
     """Whether it is among the items with most users: in the week before the request, or ever."""
-    events = recommender.log.wanted
-    if lately:
-        (now,) = recommender.tables.window.seconds(recommender.on_clock(request).times)
-        rows = np.flatnonzero((events.times <= now) & (events.times > now - _WEEK))
-        events = events.take(rows)
-    counts = events.counts("item")
-    users = len(np.unique(events.user_rows[events.item_rows == item_row]))
-    return (
-        users >= _OFTEN and (counts > counts[item_row]).sum() < _POPULAR_SHARE * (counts > 0).sum()
-    )
+    events = recommender.week_before(request) if lately else recommender.log.wanted
+    counts = events.counts("item") if lately else recommender.log.item_counts
+    if (counts > counts[item_row]).sum() >= _POPULAR_SHARE * (counts > 0).sum():
+        return False
+    return len(np.unique(events.user_rows[events.item_rows == item_row])) >= _OFTEN

@@ -1,12 +1,15 @@
 """From requests to lists: gather candidates, re-rank them, and push down likely dislikes."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from r3_keras.data import factors, ids
+from r3_keras.data.events import Events
 from r3_keras.data.requests import Requests
+from r3_keras.data.times import DAY, NOW
 from r3_keras.lists import evidence as evidence_module
 from r3_keras.lists.candidates import Candidates
 from r3_keras.lists.evidence import Evidence, ListLog
@@ -39,6 +42,19 @@ class Recommender:
     def evidence(self, requests: Requests) -> Evidence:
         """What the model knows of one block of requests."""
         return Evidence(self.tables, self.log, self.on_clock(requests))
+
+    def week_before(self, request: Requests) -> Events:
+        """The rows of the week up to one request."""
+        (time,) = self.on_clock(request).times
+        return self._latest_week if time == NOW else self._week_up_to(time)
+
+    @functools.cached_property
+    def _latest_week(self) -> Events:
+        return self._week_up_to(self.tables.window.seconds(np.array(NOW)))
+
+    def _week_up_to(self, end: Array) -> Events:
+        events = self.log.wanted
+        return events.take(np.flatnonzero((events.times <= end) & (events.times > end - 7 * DAY)))
 
     def lists(self, requests: Requests, k: int) -> Iterator[blocks.Block]:
         """Yields each request's `k` best items, with their predicted ratings or else scores."""

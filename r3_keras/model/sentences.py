@@ -1,5 +1,7 @@
 """Why an item is on a list, in one sentence that a shop can show to its customer."""
 
+import functools
+
 import numpy as np
 
 from r3_keras.data import kinds, times
@@ -31,7 +33,8 @@ def of(model: Model, request: Requests, item_row: int, causes: list[reasons.Caus
         return " and ".join(model.catalogue.titles(np.array([cause.item_row for cause in some])))
 
     in_cart = [cause for cause in causes if cause.is_in_cart]
-    if together := [cause for cause in in_cart if cause.is_often_together]:
+    is_often_with = functools.partial(reasons.are_often_together, model.recommender, item_row)
+    if together := [cause for cause in in_cart if is_often_with(cause.item_row)]:
         return f"Often bought with {titles(together)}"
     if done := verb(model, request, item_row):
         return _habit(model, request, item_row) or f"You {done} this before"
