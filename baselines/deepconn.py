@@ -21,6 +21,28 @@ from r3_keras.text import corpus, word_vectors
 from r3_keras.text import tokens as tokens_module
 
 
+def _largest_responses(tables: Sequence[Tensor], tokens: Tensor) -> Tensor:
+    """[batch, filters], from what each word adds at each place of a window.
+
+    On a CPU, XLA would write out gigabytes of responses before it takes their maximum. A running
+    maximum is over twenty times as fast there.
+    """
+    windows = tokens.shape[1] - layers.WINDOW + 1
+    at_once = 1 if devices.name().startswith("CPU") else windows
+
+    def largest_from(first: Tensor) -> Tensor:
+        places = first + ops.arange(at_once)
+        words = (ops.take(tokens, places + at, axis=1) for at in range(layers.WINDOW))
+        return ops.max(sum(map(layers.lookup, tables, words, strict=True)), axis=1)
+
+    return ops.fori_loop(
+        at_once,
+        windows,
+        lambda first, best: ops.maximum(best, largest_from(first)),
+        largest_from(0),
+    )
+
+
 class MaxOverWindows(keras.layers.Layer):
     """ReLU of each filter's largest response in a document, from `layers.Filters`' lookups.
 
@@ -41,12 +63,7 @@ class MaxOverWindows(keras.layers.Layer):
             cells = tokens * width + ops.reshape(ops.arange(width), (layers.WINDOW, -1))
             best = ops.sum(layers.lookup(ops.reshape(projected, (-1,)), cells), axis=1)
         else:
-            places, tables = (
-                tokens.shape[1] - layers.WINDOW + 1,
-                ops.split(projected, layers.WINDOW, 1),
-            )
-            each = (layers.lookup(t, tokens[:, at : at + places]) for at, t in enumerate(tables))
-            best = ops.max(sum(each), axis=1)
+            best = _largest_responses(ops.split(projected, layers.WINDOW, 1), tokens)
         return ops.relu(best + self.bias)
 
 

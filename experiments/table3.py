@@ -87,6 +87,12 @@ def measure(
     return [*theirs, *ours], fitted.info.get("word_vectors")
 
 
+def _three_digits(value: float) -> str:
+    """Such as "0.0363" or "2,520", with no exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,g}"
+
+
 def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> reports.Table:
     """Times every subject, with the paper's figures beside its own categories."""
     header, names = ["Model"], set()
@@ -100,7 +106,7 @@ def make(chosen: Sequence[subjects.Subject], vectors: str | None) -> reports.Tab
             columns["The paper's"] = [slow, None, fast, None]
         for heading, values in columns.items():
             header.append(heading)
-            cells = ["" if value is None else f"{value:.3g}" for value in values]
+            cells = ["" if value is None else _three_digits(value) for value in values]
             cells.append(f"{values[0] / values[2]:.0f}×" if values[0] and values[2] else "")
             for row, cell in zip(rows, cells, strict=True):
                 row.append(cell)
