@@ -74,5 +74,5 @@ def _plot(results: Sequence[contest.Result], path: pathlib.Path) -> None:
         return
     task = results[0].task
     better = "left" if task.sign > 0 else "right"
-    label = f"Test {task.metric.upper()} less the reference's (95% interval; {better} is better)"
+    label = f"Test {task.metric.upper()} minus the reference's (95% interval; {better} is better)"
     plots.intervals(path, panels, label, lower_is_better=task.sign > 0)

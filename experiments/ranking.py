@@ -135,7 +135,7 @@ def table(result: contest.Result, choice: rankers.Choice) -> reports.Table:
         hits, coverage = task.figures(cell).values()
         rows.append([cell.column.heading, f"{hits:.4f}", *result.shown(name), f"{coverage:.1%}"])
     against = result.reference.column.heading if result.reference else "the reference"
-    header = ["Method", f"Hit rate@{task.k}", f"NDCG@{task.k}", f"Less {against} [95%]"]
+    header = ["Method", f"Hit rate@{task.k}", f"NDCG@{task.k}", f"Minus {against} [95%]"]
     header.append("Coverage")
     ranked = "Every item" if task.test.requests.include_rated else "Every item new to the user"
     notes = [

@@ -127,7 +127,7 @@ def table(
     header, rows, notes = ["Method"], [[column.heading] for column in columns], []
     for result, subject in zip(results, chosen, strict=True):
         theirs = _papers(subject, metric)
-        header += [subject.name, f"Less {named or 'best text-free'} [95%]"]
+        header += [subject.name, f"Minus {named or 'the best without text'} [95%]"]
         header += ["The paper's"] * bool(theirs)
         for row, name in zip(rows, (column.name for column in columns), strict=True):
             row += result.shown(name) if name in result.cells else ["no text", ""]

@@ -119,7 +119,7 @@ def parts(request: timing.Request) -> reports.Table:
     ]
     return reports.Table(
         f"Parts of R3+ on {request.name}'s last training ratings, {SEEDS} seeds",
-        ["Change", "RMSE", "Less R3+ [95%]"],
+        ["Change", "RMSE", "Minus R3+ [95%]"],
         rows,
     )
 
@@ -175,9 +175,9 @@ def sparsity(request: timing.Request) -> reports.Table:
         "Sparsity",
         "Ratings an item",
         "R3+",
-        "Less no text [95%]",
+        "Minus no text [95%]",
         "R3",
-        "Less no text [95%]",
+        "Minus no text [95%]",
     ]
     return reports.Table(
         f"Thinned ratings, on {request.name}'s last training ratings, 1 seed", header, rows

@@ -176,7 +176,7 @@ class Ablation:
 
         if not self.residuals:
             rows = {fit: self.list_interval(fit) for fit in list(self.gains)[1:]}
-            label = "NDCG@10 with everything, less this (95% interval)"
+            label = "NDCG@10 with everything, minus each row's (95% interval)"
             return plots.intervals(path, {"The lists": rows}, label, lower_is_better=False)
         panels = {
             f"By the {side}'s number of ratings": {"all": self.interval(self._plainest)}
