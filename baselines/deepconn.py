@@ -28,7 +28,7 @@ def _largest_responses(tables: Sequence[Tensor], tokens: Tensor) -> Tensor:
     maximum is over twenty times as fast there.
     """
     windows = tokens.shape[1] - layers.WINDOW + 1
-    at_once = 1 if devices.name().startswith("CPU") else windows
+    at_once = 1 if devices.on_cpu() else windows
 
     def largest_from(first: Tensor) -> Tensor:
         places = first + ops.arange(at_once)

@@ -86,9 +86,9 @@ def test_deepconn_finds_the_windows_that_a_convolution_and_a_maximum_would(split
     np.testing.assert_allclose(found.sum(axis=1), literal.max(axis=1), atol=0.02)
 
 
-@pytest.mark.parametrize("device", ["CPU", "GPU"])  # Each takes the maximum in its own way.
-def test_deepconn_cached_towers_equal_the_text_in_the_call(split, device, monkeypatch):
-    monkeypatch.setattr(deepconn.devices, "name", lambda: device)
+@pytest.mark.parametrize("on_cpu", [True, False])  # Each takes the maximum in its own way.
+def test_deepconn_cached_towers_equal_the_text_in_the_call(split, on_cpu, monkeypatch):
+    monkeypatch.setattr(deepconn.devices, "on_cpu", lambda: on_cpu)
     train = split.data.train
     with steps.building(0):
         network = deepconn.Network(deepconn.DeepConn(filters=4, max_words=30), train)

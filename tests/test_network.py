@@ -118,7 +118,7 @@ def test_the_review_loss_moves_the_rating_of_the_reviewed_item_only(split):
 @needs_tensorflow
 def test_large_tables_take_adams_steps_and_pooled_ones_stay_close(split, monkeypatch):
     train = split.data.train
-    monkeypatch.setattr(devices, "name", lambda: "CPU")  # A GPU would not take this path.
+    monkeypatch.setattr(devices, "on_cpu", lambda: True)  # A GPU would not take this path.
 
     def moved(least, pooled, size):
         monkeypatch.setattr(tables, "LEAST_SIZE", least)

@@ -27,7 +27,7 @@ def _rows_a_second(train: Events, head: ReviewHead, size: int, count: int | None
     """Training speed of the paper's model, batches included, once compiled."""
     network = R3.paper(regularizers=[head]).network(train)
     # XLA slows the literal form down on a CPU, so it runs as Keras would run it there.
-    xla = not isinstance(head, literal.LiteralReviewHead) or not devices.name().startswith("CPU")
+    xla = not isinstance(head, literal.LiteralReviewHead) or not devices.on_cpu()
     trainer, seen = steps.Trainer(network.objective, 0.005, xla=xla), [0]
 
     def run(limit: int | None) -> None:

@@ -45,7 +45,7 @@ class ListLog:
         return popularity.Popularity(self.wanted, self.half_lives)
 
     @functools.cached_property
-    def item_counts(self) -> Array:
+    def rows_per_item(self) -> Array:
         """[items] how many rows each has."""
         return self.wanted.counts("item")
 

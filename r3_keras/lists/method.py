@@ -162,9 +162,8 @@ class Lists:
     ) -> _Trial:
         """Trains with every source, then without the text, then without the fields."""
         start = trainer.adam.snapshot()
-        doubted = [name for name, is_offered in vars(inputs.sources).items() if is_offered]
-        if not (tries_sources and data.may_overfit_sources and len(requests)):
-            doubted = []
+        offered = [name for name, is_offered in vars(inputs.sources).items() if is_offered]
+        doubted = offered if tries_sources and data.may_overfit_sources and len(requests) else []
 
         def trial(sources: Sources, ndcg_to_beat: float = 0.0) -> _Trial:
             machine.release_memory()

@@ -121,7 +121,7 @@ def usual_days_between(rows: Events) -> int | None:
 def is_popular(recommender: Recommender, request: Requests, item_row: int, *, lately: bool) -> bool:
     """Whether it is among the items with most users: in the week before the request, or ever."""
     events = recommender.week_before(request) if lately else recommender.log.wanted
-    counts = events.counts("item") if lately else recommender.log.item_counts
+    counts = events.counts("item") if lately else recommender.log.rows_per_item
     if (counts > counts[item_row]).sum() >= _POPULAR_SHARE * (counts > 0).sum():
         return False
     return len(np.unique(events.user_rows[events.item_rows == item_row])) >= _OFTEN

@@ -35,6 +35,11 @@ def name() -> str:
     return f"{gpus[0] if gpus else machine.processor()}, Keras on {keras.backend.backend()}"
 
 
+def on_cpu() -> bool:
+    """Whether a network runs on the CPU."""
+    return not _gpus()
+
+
 def select(device: str) -> None:
     """Applies "auto" (a GPU if one is visible), "cpu" or "gpu". Call it before any network runs."""
     errors.one_of(("auto", "cpu", "gpu"), device=device)

@@ -78,7 +78,7 @@ class Trainer:
         self.objective, self.weights, self._xla = objective, objective.trainable_weights, xla
         self._strategy = devices.strategy() if distribute else None
         is_plain = xla and not (distribute or weight_decay) and devices.on_tensorflow()
-        large = tables.large(objective) if is_plain and devices.name().startswith("CPU") else []
+        large = tables.large(objective) if is_plain and devices.on_cpu() else []
         self._others = [w for w in self.weights if not any(w is table for table in large)]
         with building(0, distribute=distribute):
             self.optimizer = keras.optimizers.Adam(learning_rate, weight_decay=weight_decay)
